@@ -13,7 +13,13 @@ function(rw_place target folder)
 endfunction()
 
 # A static library that shows its own folder's headers, and only to the targets that link it.
+# With no sources given, it has all of the folder's but main.c.
 function(rw_module name)
-  add_library(${name} STATIC ${ARGN})
+  set(sources ${ARGN})
+  if(NOT sources)
+    file(GLOB sources CONFIGURE_DEPENDS *.c)
+    list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  endif()
+  add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()

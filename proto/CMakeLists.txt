@@ -1,7 +1,7 @@
 # Needs libc alone.
 rw_module(rw_base alloc.c event.c map.c prefix.c)
 
-rw_protobuf(rw_wire_messages wire)
+rw_protobuf(rw_wire_messages)
 rw_module(rw_codec chunk.c codec.c fold.c)
 target_link_libraries(rw_codec PUBLIC rw_base rw_wire_messages PkgConfig::ZSTD)
 

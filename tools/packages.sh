@@ -8,6 +8,7 @@ BUILD_PACKAGES=(
     gcc:cc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config
     libopenmpi-dev openmpi-bin openssh-client:ssh
     libzmq3-dev libprotobuf-c-dev protobuf-c-compiler libzstd-dev libxxhash-dev libyajl-dev zlib1g-dev
+    libncurses-dev
 )
 # To compile the tests. MPICH ranks below Open MPI in Debian's alternatives, so installing both
 # leaves mpicc and mpirun as Open MPI's.
@@ -15,6 +16,8 @@ TEST_BUILD_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev g++ gfortran mpich lib
 INTEGRATION_PACKAGES=(
     python3-pytest python3-pytest-xdist python3-mpi4py python3-numpy
     iproute2 nftables tcsh lammps lammps-examples hpcc
+    python3-jsonschema python3-selenium chromium-driver:chromedriver fonts-dejavu-core
+    prometheus:promtool tmux:tmux
 )
 LINT_PACKAGES=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck python3-venv)
 BENCH_PACKAGES=(python3 eztrace)

@@ -1,4 +1,7 @@
-add_executable(rankwatch analyst.c command_output.c coordinator.c doctor.c exec.c import.c
-               launch.c main.c options.c replay.c report.c run.c say.c supervise.c)
-target_link_libraries(rankwatch PRIVATE rw_detect rw_import rw_ingest rw_report Threads::Threads)
+rw_module(rw_cli)
+target_link_libraries(rw_cli PUBLIC rw_detect rw_import rw_ingest rw_report Threads::Threads
+                      PkgConfig::NCURSES PkgConfig::YAJL)
+
+add_executable(rankwatch main.c)
+target_link_libraries(rankwatch PRIVATE rw_cli)
 rw_place(rankwatch ${RW_BIN})

@@ -24,9 +24,10 @@ struct item {
 };
 
 struct rw_analyst {
-    pthread_mutex_t work_lock; /* for these three; taken before `queue_lock` */
+    pthread_mutex_t work_lock; /* for these four; taken before `queue_lock` */
     struct rw_analysis *analysis;
     struct rw_journal_writer *journal;
+    struct rw_live *live;
     int64_t summary_due_ns;
 
     pthread_mutex_t queue_lock;
@@ -44,8 +45,9 @@ struct rw_analyst {
 
 static void tell_finding(void *context, const Rw__Finding *finding)
 {
-    (void)context;
+    const struct rw_analyst *analyst = context;
     rw_say_finding(finding);
+    rw_live_finding(analyst->live, finding);
 }
 
 static void tell_warning(void *context, const char *text)
@@ -74,6 +76,7 @@ static void analyse(struct rw_analyst *analyst, const struct item *item)
     if (frame)
         rw_analysis_feed(analyst->analysis, item->time_ns, frame);
     rw_arena_clear(&arena);
+    rw_live_update(analyst->live, analyst->analysis, item->time_ns);
 
     if (rw_journal_partial(analyst->journal) && item->time_ns >= analyst->summary_due_ns) {
         analyst->summary_due_ns = item->time_ns + SUMMARY_NS;
@@ -124,11 +127,12 @@ static void *work(void *pointer)
     }
 }
 
-struct rw_analyst *rw_analyst_create(struct rw_journal_writer *journal)
+struct rw_analyst *rw_analyst_create(struct rw_journal_writer *journal, struct rw_live *live)
 {
     struct rw_analyst *analyst = rw_calloc(1, sizeof(*analyst));
     analyst->analysis =
-        rw_analysis_create((struct rw_analysis_listener){tell_finding, tell_warning, NULL});
+        rw_analysis_create((struct rw_analysis_listener){tell_finding, tell_warning, analyst});
+    analyst->live = live;
     analyst->journal = journal;
     pthread_mutex_init(&analyst->work_lock, NULL);
     pthread_mutex_init(&analyst->queue_lock, NULL);

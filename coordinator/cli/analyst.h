@@ -6,10 +6,11 @@
 
 #include "draft.h"
 #include "journal_writer.h"
+#include "live.h"
 
 /* Tells the user of findings as they arise, and keeps a summary in `journal` once that is partial.
  */
-struct rw_analyst *rw_analyst_create(struct rw_journal_writer *journal);
+struct rw_analyst *rw_analyst_create(struct rw_journal_writer *journal, struct rw_live *live);
 
 /* Queues a copy of a packed Frame. With a large backlog, the caller does some of the work. */
 void rw_analyst_push(struct rw_analyst *analyst, int64_t time_ns, ProtobufCBinaryData frame);

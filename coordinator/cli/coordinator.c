@@ -27,6 +27,7 @@ struct coordinator {
     struct rw_server *server;
     struct rw_journal_writer *journal;
     struct rw_analyst *analyst;
+    struct rw_live *live;
     int64_t recorded_ns;
     int64_t batch_ns;
     int64_t heartbeat_ns;
@@ -131,6 +132,7 @@ static void deliver(struct coordinator *coordinator)
     rw_analyst_finish(coordinator->analyst, &draft);
     rw_journal_trim(coordinator->journal);
     rw_deliver(draft.report, coordinator->plan->options->folder);
+    rw_live_finish(coordinator->live, draft.report);
     rw_draft_clear(&draft);
 }
 
@@ -159,12 +161,17 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
     start.job = (char *)plan->job;
     start.started_unix_s = time(NULL);
     start.carbon_g_per_kwh = (double)plan->options->carbon_g_per_kwh;
+    start.hang_timeout_ns = plan->options->hang_timeout_ns;
+    start.warm_up_steps = plan->options->warm_up_steps;
+    start.max_steps = plan->options->max_steps;
+    start.max_time_ns = plan->options->max_time_ns;
     start.command = join_command(plan->options->operands);
     start.coordinator = ready.addresses;
     start.prefix = (char *)rw_install_prefix();
     coordinator.journal =
         rw_journal_writer_create(plan->recording, &start, plan->options->max_journal_bytes);
-    coordinator.analyst = rw_analyst_create(coordinator.journal);
+    coordinator.live = rw_live_create(plan->options, plan->recording);
+    coordinator.analyst = rw_analyst_create(coordinator.journal, coordinator.live);
     Rw__Frame frame = RW__FRAME__INIT;
     frame.segment = &start;
     record(&coordinator, &frame);

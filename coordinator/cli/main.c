@@ -21,6 +21,9 @@ static const struct command {
      "Make the report again from a run's journal"},
     {"import", RW_FOR_IMPORT, rw_command_import, 1, INT_MAX, "PATH...",
      "Report on PyTorch profiler traces, Flight Recorder dumps or JSON Lines events"},
+    {"diff", RW_FOR_DIFF, rw_command_diff, 2, 2, "BEFORE AFTER",
+     "Say what changed between two runs, and exit 1 on a regression"},
+    {"top", RW_FOR_TOP, rw_command_top, 1, 1, "DIR|ADDRESS", "Watch a running job"},
     {"doctor", RW_FOR_DOCTOR, rw_command_doctor, 0, 1, "[PROGRAM]",
      "Check what is installed here, what will be captured, and what to fix"},
 };

@@ -116,6 +116,35 @@ static const char *parse_format(const char *text, void *value)
     return rw_format_find(text) ? NULL : "text or json";
 }
 
+static const char *parse_seconds(const char *text, void *value)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (!isdigit((unsigned char)*text) || *end || !(seconds >= 0.1 && seconds <= 1e8))
+        return "a number of seconds from 0.1 to 100000000";
+    *(int64_t *)value = (int64_t)(seconds * RW_SECOND);
+    return NULL;
+}
+
+static const char *parse_on_hang(const char *text, void *value)
+{
+    *(bool *)value = strcmp(text, "abort") == 0;
+    return *(bool *)value || strcmp(text, "report") == 0 ? NULL : "report or abort";
+}
+
+static const char *parse_max_steps(const char *text, void *value)
+{
+    return parse_number(text, value, 1, 1000000000) ? NULL : "a number from 1 to 1000000000";
+}
+
+static const char *parse_warm_up(const char *text, void *value)
+{
+    if (!parse_number(text, value, 0, 1000000000))
+        return "a number from 0 to 1000000000";
+    ++*(uint64_t *)value;
+    return NULL;
+}
+
 static const char *parse_severity(const char *text, void *value)
 {
     *(int *)value = strcmp(text, "never") == 0 ? RW_SEVERITY_COUNT : rw_severity_parse(text);
@@ -146,6 +175,18 @@ static const struct option_row {
      AT(max_journal_bytes), "past this size old detail goes; totals and findings stay"},
     {RW_FOR_RUN, 0, "carbon-intensity", "GRAMS", "RANKWATCH_CARBON_INTENSITY", NULL, parse_carbon,
      AT(carbon_g_per_kwh), "of CO2 for each kWh that the GPUs use; without it, 450"},
+    {RW_FOR_RUN, 0, "hang-timeout", "SECONDS", "RANKWATCH_HANG_TIMEOUT", NULL, parse_seconds,
+     AT(hang_timeout_ns),
+     "report a hang after this long without progress; if not set, it follows the step"},
+    {RW_FOR_RUN, 0, "on-hang", "ACTION", "RANKWATCH_ON_HANG", "report", parse_on_hang,
+     AT(abort_on_hang), "report, or abort: write the report, end the job and exit with 124"},
+    {RW_FOR_RUN | RW_FOR_IMPORT, 0, "warmup-steps", "N", "RANKWATCH_WARMUP_STEPS", NULL,
+     parse_warm_up, AT(warm_up_steps),
+     "leave the first N steps out of what is measured; 2 if not set"},
+    {RW_FOR_RUN | RW_FOR_IMPORT, 0, "max-steps", "N", "RANKWATCH_MAX_STEPS", NULL, parse_max_steps,
+     AT(max_steps), "stop measuring after N steps beyond the warm-up; the job goes on"},
+    {RW_FOR_RUN | RW_FOR_IMPORT, 0, "max-time", "SECONDS", "RANKWATCH_MAX_TIME", NULL,
+     parse_seconds, AT(max_time_ns), "stop measuring this long after the warm-up; the job goes on"},
     {RW_FOR_EXEC, 0, "coordinator", "HOST:PORT", RW_ENV_COORDINATOR, NULL, parse_coordinator,
      AT(coordinator), "where the coordinator listens"},
     {RW_FOR_EXEC, 0, "job", "NAME", RW_ENV_JOB, NULL, parse_text, AT(job),
@@ -174,6 +215,13 @@ static const struct option_row {
      "text or json"},
     {RW_FOR_REPORT, 'o', "output", "FILE", NULL, NULL, parse_text, AT(file),
      "write to this file and not to stdout"},
+    {RW_FOR_REPORT, 0, "steps", "A:B", NULL, NULL, parse_text, AT(steps),
+     "only the steps from A to B"},
+    {RW_FOR_REPORT, 0, "ranks", "LIST", NULL, NULL, parse_text, AT(ranks),
+     "only these ranks, such as 0-6,9"},
+    {RW_FOR_DIFF, 0, "format", "FORMAT", NULL, "text", parse_format, AT(format), "text or json"},
+    {RW_FOR_DIFF, 0, "fail-on", "SEVERITY", "RANKWATCH_FAIL_ON", "medium", parse_severity,
+     AT(fail_on), "exit 1 for a regression this severe: low, medium, high, critical or never"},
     {RW_FOR_REPORT | RW_FOR_IMPORT | RW_FOR_DOCTOR, 0, "fail-on", "SEVERITY", "RANKWATCH_FAIL_ON",
      "never", parse_severity, AT(fail_on),
      "exit 1 for a finding this severe: low, medium, high or critical"},

@@ -13,6 +13,8 @@ enum rw_command_bit {
     RW_FOR_REPORT = 1 << 2,
     RW_FOR_DOCTOR = 1 << 3,
     RW_FOR_IMPORT = 1 << 4,
+    RW_FOR_DIFF = 1 << 5,
+    RW_FOR_TOP = 1 << 6,
 };
 
 struct rw_options {
@@ -24,6 +26,13 @@ struct rw_options {
     uint64_t ring_events;      /* 0 for the library's default */
     uint64_t sample_every;     /* 0 for the source to choose */
     uint64_t history;          /* 0 for the default */
+    int64_t hang_timeout_ns;   /* 0 for the default, as are the next three */
+    uint64_t warm_up_steps;    /* plus 1 */
+    uint64_t max_steps;
+    int64_t max_time_ns;
+    bool abort_on_hang;
+    const char *steps;
+    const char *ranks;
     const char *tensors;
     const char *no_gpu;
     bool no_pytorch;

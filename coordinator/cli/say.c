@@ -54,6 +54,8 @@ bool rw_deliver(const Rw__Report *report, const char *folder)
 {
     int result = 0;
     for (const struct rw_format *format = rw_formats; format->name && result == 0; format++) {
+        if (!format->file)
+            continue;
         char *path = rw_format("%s/%s", folder, format->file);
         result = rw_format_save(format, report, path);
         if (result < 0)

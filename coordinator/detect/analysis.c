@@ -9,15 +9,13 @@
 #include <math.h>
 #include <string.h>
 
+/* Each sees, in the draft, the findings of those before it. */
 static const struct rw_detector *const detectors[] = {
-    &rw_hang_detector,
-    &rw_non_finite_detector,
-    &rw_divergence_detector,
-    &rw_straggler_detector,
-    &rw_gradient_outlier_detector,
-    &rw_network_bound_detector,
-    &rw_gradient_health_detector,
-    &rw_gpu_adviser,
+    &rw_death_detector,      &rw_hang_detector,          &rw_non_finite_detector,
+    &rw_divergence_detector, &rw_straggler_detector,     &rw_gradient_outlier_detector,
+    &rw_slow_link_detector,  &rw_network_bound_detector, &rw_gradient_health_detector,
+    &rw_gpu_adviser,         &rw_bottleneck_detector,    &rw_views_detector,
+    &rw_present_detector,
 };
 
 #define DETECTOR_COUNT RW_COUNT_OF(detectors)
@@ -49,10 +47,18 @@ static void add_states(struct rw_analysis *analysis)
     }
 }
 
+static void **states_of(struct rw_analysis *analysis, const struct rw_attempt *attempt)
+{
+    if (RW_UNLIKELY(attempt->index >= analysis->attempts.count))
+        add_states(analysis);
+    return analysis->attempts.items[attempt->index].detectors;
+}
+
 static void announce(struct rw_analysis *analysis, const struct rw_attempt *attempt,
                      size_t detector)
 {
-    if (!analysis->listener.finding || analysis->model->ended || attempt->finishing)
+    if (!analysis->listener.finding || analysis->model->ended ||
+        (attempt->finishing && !detectors[detector]->tick))
         return;
     struct rw_draft draft;
     rw_draft_init(&draft);
@@ -64,8 +70,10 @@ static void announce(struct rw_analysis *analysis, const struct rw_attempt *atte
         uint64_t key = rw_mix_text(attempt->index, finding->kind);
         for (size_t j = 0; j < finding->n_ranks; j++)
             key = rw_mix(key, finding->ranks[j]);
+        if (finding->hang && finding->has_first_step) /* a job can hang again */
+            key = rw_mix(key, finding->first_step);
         if (rw_severity_parse(finding->severity) >= RW_MEDIUM &&
-            !rw_map_get(&analysis->announced, key)) {
+            strcmp(finding->kind, "bottleneck") != 0 && !rw_map_get(&analysis->announced, key)) {
             rw_map_put(&analysis->announced, key, analysis);
             analysis->listener.finding(analysis->listener.context, finding);
         }
@@ -76,8 +84,7 @@ static void announce(struct rw_analysis *analysis, const struct rw_attempt *atte
 static void attempt_changed(void *context, const struct rw_attempt *attempt)
 {
     struct rw_analysis *analysis = context;
-    add_states(analysis);
-    void **states = analysis->attempts.items[attempt->index].detectors;
+    void **states = states_of(analysis, attempt);
     for (size_t i = 0; i < DETECTOR_COUNT; i++)
         if (detectors[i]->observe && detectors[i]->observe(states[i], attempt))
             announce(analysis, attempt, i);
@@ -87,19 +94,57 @@ static void round_closed(void *context, const struct rw_attempt *attempt,
                          const struct rw_round *round)
 {
     struct rw_analysis *analysis = context;
-    add_states(analysis);
-    void **states = analysis->attempts.items[attempt->index].detectors;
+    void **states = states_of(analysis, attempt);
     for (size_t i = 0; i < DETECTOR_COUNT; i++)
         if (detectors[i]->compare && detectors[i]->compare(states[i], attempt, round))
             announce(analysis, attempt, i);
+}
+
+static void process_arrived(void *context, const struct rw_attempt *attempt,
+                            const struct rw_arrival *arrival)
+{
+    void **states = states_of(context, attempt);
+    for (size_t i = 0; i < DETECTOR_COUNT; i++)
+        if (detectors[i]->arrived)
+            detectors[i]->arrived(states[i], attempt, arrival);
+}
+
+static void call_passed(void *context, const struct rw_attempt *attempt,
+                        const struct rw_passage *passage)
+{
+    void **states = states_of(context, attempt);
+    for (size_t i = 0; i < DETECTOR_COUNT; i++)
+        if (detectors[i]->passed)
+            detectors[i]->passed(states[i], attempt, passage);
+}
+
+static void match_retired(void *context, const struct rw_attempt *attempt,
+                          const struct rw_match *match)
+{
+    void **states = states_of(context, attempt);
+    for (size_t i = 0; i < DETECTOR_COUNT; i++)
+        if (detectors[i]->matched)
+            detectors[i]->matched(states[i], attempt, match);
+}
+
+static void tick(struct rw_analysis *analysis)
+{
+    const struct rw_model *model = analysis->model;
+    for (size_t index = 0; index < model->attempts.count; index++) {
+        const struct rw_attempt *attempt = model->attempts.items[index];
+        void **states = states_of(analysis, attempt);
+        for (size_t i = 0; i < DETECTOR_COUNT; i++)
+            if (detectors[i]->tick && detectors[i]->tick(states[i], attempt, model))
+                announce(analysis, attempt, i);
+    }
 }
 
 struct rw_analysis *rw_analysis_create(struct rw_analysis_listener listener)
 {
     struct rw_analysis *analysis = rw_calloc(1, sizeof(*analysis));
     analysis->listener = listener;
-    analysis->model =
-        rw_model_create((struct rw_slice_listener){attempt_changed, analysis, round_closed});
+    analysis->model = rw_model_create((struct rw_model_listener){
+        analysis, attempt_changed, round_closed, process_arrived, call_passed, match_retired});
     return analysis;
 }
 
@@ -143,14 +188,18 @@ static void warn_once(struct rw_analysis *analysis)
 
 void rw_analysis_feed(struct rw_analysis *analysis, int64_t time_ns, const Rw__Frame *frame)
 {
+    int64_t advanced_ns = analysis->model->advanced_ns;
     rw_model_feed(analysis->model, time_ns, frame);
     add_states(analysis);
+    if (frame->end || analysis->model->advanced_ns != advanced_ns)
+        tick(analysis);
     warn_once(analysis);
 }
 
 void rw_analysis_finish(struct rw_analysis *analysis)
 {
     rw_model_finish(analysis->model);
+    tick(analysis);
     warn_once(analysis);
 }
 
@@ -200,12 +249,16 @@ static void conclude(struct rw_draft *draft)
         if (report->gaps[i]->limits_verdict)
             obstacle = report->gaps[i]->description;
 
-    if (report->n_findings) {
+    /* Every job's time goes somewhere. */
+    size_t findings = 0;
+    for (size_t i = 0; i < report->n_findings; i++)
+        findings += strcmp(report->findings[i]->kind, "bottleneck") != 0;
+    if (findings) {
         report->verdict = rw_draft_text(draft, "findings");
-        report->summary = report->n_findings == 1
+        report->summary = findings == 1
                               ? rw_draft_text(draft, "1 finding: %s.", report->findings[0]->title)
-                              : rw_draft_text(draft, "%zu findings; the worst: %s.",
-                                              report->n_findings, report->findings[0]->title);
+                              : rw_draft_text(draft, "%zu findings; the worst: %s.", findings,
+                                              report->findings[0]->title);
     } else if (obstacle) {
         report->verdict = rw_draft_text(draft, "insufficient_data");
         report->summary = rw_draft_text(draft, "Cannot tell. %s", obstacle);
@@ -248,4 +301,9 @@ void rw_analysis_report(const struct rw_analysis *analysis, struct rw_draft *dra
     }
     sort_findings(draft);
     conclude(draft);
+}
+
+const struct rw_model *rw_analysis_model(const struct rw_analysis *analysis)
+{
+    return analysis->model;
 }

@@ -21,6 +21,9 @@ void rw_analysis_feed(struct rw_analysis *analysis, int64_t time_ns, const Rw__F
 /* Says that no more frames come. */
 void rw_analysis_finish(struct rw_analysis *analysis);
 
+/* For reading only. */
+const struct rw_model *rw_analysis_model(const struct rw_analysis *analysis);
+
 /* Fills an empty draft with all that is known so far. */
 void rw_analysis_report(const struct rw_analysis *analysis, struct rw_draft *draft);
 

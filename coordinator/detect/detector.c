@@ -27,3 +27,19 @@ char *rw_say_culprits(struct rw_draft *draft, const Rw__Finding *finding)
                ? rw_draft_text(draft, "%s (%s)", ranks.text, finding->hosts[0])
                : rw_draft_text(draft, "%s (%zu hosts)", ranks.text, finding->n_hosts);
 }
+
+enum rw_severity rw_severity_of(double share)
+{
+    static const double speedups[] = {[RW_MEDIUM] = 1.03, [RW_HIGH] = 1.15, [RW_CRITICAL] = 1.5};
+    enum rw_severity severity = RW_CRITICAL;
+    while (severity > RW_LOW && share < 1 - 1 / speedups[severity])
+        severity--;
+    return severity;
+}
+
+bool rw_is_fault(const Rw__Finding *finding)
+{
+    return rw_severity_parse(finding->severity) >= RW_MEDIUM &&
+           strcmp(finding->kind, "bottleneck") != 0 &&
+           strcmp(finding->kind, "gradient_health") != 0;
+}

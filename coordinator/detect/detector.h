@@ -3,8 +3,7 @@
 #ifndef RW_DETECTOR_H
 #define RW_DETECTOR_H
 
-#include "attempt.h"
-#include "draft.h"
+#include "model.h"
 
 /* With fewer slices than this, nothing is judged. */
 #define RW_FEWEST_SLICES 6
@@ -17,8 +16,16 @@ struct rw_detector {
     bool (*observe)(void *state, const struct rw_attempt *attempt);
     void (*report)(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft);
     /* Called for each round of readings, in about the order in which the job made them. Returns
-     * whether there is a new finding. This and `observe` may be NULL. */
+     * whether there is a new finding. `observe`, this and the rest may be NULL. */
     bool (*compare)(void *state, const struct rw_attempt *attempt, const struct rw_round *round);
+    /* See struct rw_model_listener. The last two run for every call, and must be quick. */
+    void (*arrived)(void *state, const struct rw_attempt *attempt,
+                    const struct rw_arrival *arrival);
+    void (*passed)(void *state, const struct rw_attempt *attempt, const struct rw_passage *passage);
+    void (*matched)(void *state, const struct rw_attempt *attempt, const struct rw_match *match);
+    /* Called whenever the model has advanced, which is at most each 50 ms and at least each
+     * second, and when the job has ended. Returns whether there is a new finding. */
+    bool (*tick)(void *state, const struct rw_attempt *attempt, const struct rw_model *model);
 };
 
 extern const struct rw_detector rw_straggler_detector;
@@ -29,6 +36,17 @@ extern const struct rw_detector rw_gradient_outlier_detector;
 extern const struct rw_detector rw_gradient_health_detector;
 extern const struct rw_detector rw_hang_detector;
 extern const struct rw_detector rw_gpu_adviser;
+extern const struct rw_detector rw_death_detector;
+extern const struct rw_detector rw_slow_link_detector;
+extern const struct rw_detector rw_bottleneck_detector;
+extern const struct rw_detector rw_views_detector;
+extern const struct rw_detector rw_present_detector;
+
+/* The severity of a fault that costs this share of the time. */
+enum rw_severity rw_severity_of(double share);
+
+/* Whether it is at `medium` or above, and no advice. */
+bool rw_is_fault(const Rw__Finding *finding);
 
 /* Names a rank, with its host and GPU, as a culprit. */
 void rw_blame(struct rw_draft *draft, Rw__Finding *finding, const struct rw_rank *rank);

@@ -197,20 +197,25 @@ static void record(const struct trial *trial, size_t member, struct rw_stretch s
     struct rw_suspect *suspect = &trial->state->suspects[peers->members[member].rank];
     uint64_t base = peers->slices[0].number;
     size_t slice = rw_episodes_begin(&suspect->episodes, base + stretch.first) - base;
-    if (!suspect->episodes.current.steps && !suspect->episodes.counted.steps)
+    if (!suspect->episodes.current.steps && !suspect->episodes.counted.steps) {
         rw_locator_clear(&suspect->locator);
+        suspect->evidence = (struct rw_evidence){0};
+    }
     for (; slice < stretch.end; slice++) {
-        double more[RW_MEASURE_COUNT], cost_ns = excess_ns(trial, member, slice);
+        double cost_ns = excess_ns(trial, member, slice);
         if (isnan(cost_ns))
             continue;
         for (int measure = 0; measure < RW_MEASURE_COUNT; measure++)
-            more[measure] = rw_peers_own(peers, measure, member, slice) -
-                            rw_peers_others(peers, measure, member, slice);
+            rw_measured_add(&suspect->evidence.of[measure],
+                            (struct rw_measured){rw_peers_own(peers, measure, member, slice),
+                                                 rw_peers_others(peers, measure, member, slice),
+                                                 cost_ns, (double)peers->slices[slice].steps});
         double peer_work_ns = rw_peers_others(peers, RW_WORK, member, slice);
         double sums[RW_EPISODE_SUMS] = {
             [RW_SUM_WORK] = rw_peers_own(peers, RW_WORK, member, slice),
             [RW_SUM_PEER_WORK] = peer_work_ns,
-            [RW_SUM_PEER_IDLE_MORE] = -more[RW_IDLE],
+            [RW_SUM_PEER_IDLE_MORE] = rw_peers_others(peers, RW_IDLE, member, slice) -
+                                      rw_peers_own(peers, RW_IDLE, member, slice),
             [RW_SUM_LOADING] = rw_peers_own(peers, RW_LOADER, member, slice),
             [RW_SUM_PEER_LOADING] = rw_peers_others(peers, RW_LOADER, member, slice),
             [RW_SUM_COLLECTING] = rw_peers_own(peers, RW_COLLECTOR, member, slice),
@@ -220,14 +225,6 @@ static void record(const struct trial *trial, size_t member, struct rw_stretch s
             sums[RW_SUM_CPU_STEPS] = (double)peers->slices[slice].steps;
             sums[RW_SUM_CPU] = rw_peers_own(peers, RW_WORK_CPU, member, slice);
             sums[RW_SUM_PEER_CPU] = rw_peers_others(peers, RW_WORK_CPU, member, slice);
-        } else if (!isnan(more[RW_RUNNING])) {
-            sums[RW_SUM_SAMPLED_EXCESS] = cost_ns;
-
-            sums[RW_SUM_RUNNING] = rw_peers_own(peers, RW_RUNNING, member, slice) -
-                                   rw_peers_own(peers, RW_SPINNING, member, slice);
-            sums[RW_SUM_QUEUED_MORE] = more[RW_QUEUED];
-            sums[RW_SUM_BLOCKED_MORE] = more[RW_BLOCKED];
-            sums[RW_SUM_HELPERS_MORE] = more[RW_HELPERS];
         }
         rw_episodes_add(&suspect->episodes, &peers->slices[slice], cost_ns, sums);
         rw_locator_add(&suspect->locator, trial->attempt, peers, member, slice, cost_ns);

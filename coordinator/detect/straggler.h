@@ -3,12 +3,12 @@
 #ifndef RW_STRAGGLER_H
 #define RW_STRAGGLER_H
 
+#include "cause.h"
 #include "detector.h"
 #include "episode.h"
 #include "locator.h"
 
-/* A rank's sums over its episodes, in nanoseconds. From SAMPLED_EXCESS on they cover only the
- * slices for which the agent's samples of CPU use are known. */
+/* A rank's sums over its episodes, in nanoseconds. */
 enum rw_straggler_sum {
     RW_SUM_WORK,
     RW_SUM_PEER_WORK,
@@ -28,12 +28,6 @@ enum rw_straggler_sum {
     RW_SUM_CYCLES,
     RW_SUM_PEER_CYCLES,
     RW_SUM_THROTTLED,
-
-    RW_SUM_SAMPLED_EXCESS,
-    RW_SUM_RUNNING,
-    RW_SUM_QUEUED_MORE,
-    RW_SUM_BLOCKED_MORE,
-    RW_SUM_HELPERS_MORE,
 };
 
 /* Why a rank that the others wait for is not blamed. */
@@ -50,15 +44,10 @@ enum rw_doubt {
  * in the same machine. */
 #define RW_PASSING_NS (60.0 * RW_SECOND)
 
-struct rw_cause {
-    const char *name;
-    const char *evidence;
-    const char *suggestion;
-};
-
 struct rw_suspect {
     struct rw_episodes episodes;
     struct rw_locator locator;
+    struct rw_evidence evidence;
     uint64_t role; /* at the latest look */
     uint32_t peers;
     bool lasting;    /* it has been slow for RW_PASSING_NS */

@@ -25,47 +25,16 @@
 /* Of the run, as work. */
 #define NEVER_WAITS 0.95
 
-static const struct rw_cause unknown = {
-    "unknown", "What it does in that time is not known.",
-    "run again with this rank on another host: if the host stays slow, suspect the host; if the "
-    "rank does, look at its share of the work"};
-static const struct rw_cause compute = {
-    "compute", "It spends the extra time computing: it has more to do, or a slower processor.",
-    "check that it has the same share of the work as its peers; then run again with it on another "
-    "host, and suspect the host only if the slowness stays there"};
-static const struct rw_cause blocked = {
-    "blocked",
-    "It spends the extra time off the CPU by its own doing: asleep, or waiting for I/O, a lock or "
-    "a device.",
-    "look at what this rank reads, writes or waits for that its peers do not; then run again with "
-    "it on another host, and suspect the host only if the slowness stays there"};
-static const struct rw_cause contention = {
-    "cpu_contention", "It spends the extra time ready to run, while something else has its core.",
-    "look for other processes on its host, and give each rank cores of its own "
-    "(mpirun --bind-to core --report-bindings)"};
-
 static const struct rw_cause loading = {
     "data_loading", "It waits for its batches, or takes long to prepare them.",
     "look at this rank's share of the data and at the storage that it reads; give its loader more "
-    "workers"};
+    "workers",
+    false};
 static const struct rw_cause collecting = {
     "gc", "It spends the extra time collecting garbage.",
     "find what keeps so many objects alive on this rank; or call gc.freeze() after start-up, or "
-    "collect on all ranks in the same step"};
-
-static const struct rw_cause *find_cause(const double *sums)
-{
-    double needed_ns = EXPLAINS * sums[RW_SUM_SAMPLED_EXCESS];
-    if (needed_ns <= 0)
-        return &unknown;
-    if (sums[RW_SUM_BLOCKED_MORE] >= needed_ns)
-        return sums[RW_SUM_HELPERS_MORE] >= needed_ns ? &compute : &blocked;
-    if (sums[RW_SUM_QUEUED_MORE] >= needed_ns)
-        return &contention;
-    double on_cpu_ns = sums[RW_SUM_SAMPLED_EXCESS] - fmax(0, sums[RW_SUM_BLOCKED_MORE]) -
-                       fmax(0, sums[RW_SUM_QUEUED_MORE]);
-    return fmin(on_cpu_ns, sums[RW_SUM_RUNNING]) >= needed_ns ? &compute : &unknown;
-}
+    "collect on all ranks in the same step",
+    false};
 
 /* Names the pause that explains the excess, if one does. A collection can be inside the loader. */
 static const struct rw_cause *find_pause(const struct rw_span *span, struct rw_location *place)
@@ -104,15 +73,6 @@ static const char *say_place(Rw__Finding *finding, const struct rw_cause *pause,
     return rw_draft_text(draft, " The place is %s, which takes %s against %s.", finding->location,
                          rw_say_seconds(1e-9 * place.own_ns).text,
                          rw_say_seconds(1e-9 * place.peer_ns).text);
-}
-
-static enum rw_severity severity_of(double share)
-{
-    static const double speedups[] = {[RW_MEDIUM] = 1.03, [RW_HIGH] = 1.15, [RW_CRITICAL] = 1.5};
-    enum rw_severity severity = RW_CRITICAL;
-    while (severity > RW_LOW && share < 1 - 1 / speedups[severity])
-        severity--;
-    return severity;
 }
 
 /* Whether a peer on its host is faster at the same work, by no more than its core may explain. */
@@ -158,10 +118,13 @@ static void report_culprit(const struct rw_straggler *state, const struct rw_ran
     bool by_cpu = 2 * span->sums[RW_SUM_CPU_STEPS] > (double)span->steps;
     struct rw_location place = rw_locate(&suspect->locator, &attempt->profile);
     const struct rw_cause *pause = find_pause(span, &place);
-    const struct rw_cause *cause = pause ? pause : by_cpu ? &compute : find_cause(span->sums);
-    const struct rw_cause *on_gpu = rw_gpu_cause(span, pause || cause == &contention);
+    struct rw_inquiry inquiry = {attempt, &suspect->evidence, &rank->rank, 1, by_cpu, false};
+    struct rw_cause found = pause ? *pause : rw_find_cause(&inquiry, draft);
+    const struct rw_cause *cause = &found;
+    const struct rw_cause *on_gpu = rw_gpu_cause(span, pause || found.of_host);
     cause = on_gpu ? on_gpu : cause;
-    if (cause == &compute && !place.node && may_be_its_core(state, attempt, rank)) {
+    if (!on_gpu && strcmp(cause->name, "compute") == 0 && !place.node &&
+        may_be_its_core(state, attempt, rank)) {
         report_core(span, rank->rank, draft);
         return;
     }
@@ -171,7 +134,7 @@ static void report_culprit(const struct rw_straggler *state, const struct rw_ran
     double peer_work_s = span->sums[RW_SUM_PEER_WORK] * per_step;
     double peer_wait_s = span->sums[RW_SUM_PEER_IDLE_MORE] * per_step;
 
-    Rw__Finding *finding = rw_draft_finding(draft, "straggler", severity_of(share));
+    Rw__Finding *finding = rw_draft_finding(draft, "straggler", rw_severity_of(share));
     rw_blame(draft, finding, rank);
     RW_SET(finding, first_step, span->first_step);
     RW_SET(finding, last_step, span->last_step);
@@ -222,6 +185,7 @@ static void report_culprit(const struct rw_straggler *state, const struct rw_ran
     rw_draft_metric(draft, finding, "excess_share", share);
     rw_draft_metric(draft, finding, "steps", (double)span->steps);
     rw_draft_metric(draft, finding, "peers", suspect->peers);
+    rw_cause_metrics(&inquiry, finding, draft);
 }
 
 static void report_doubt(const struct rw_straggler *state, const struct rw_attempt *attempt,

@@ -241,7 +241,9 @@ static void account_call(struct ledger *ledger, const struct rw_call *call, size
         rank->finalized = false;
     }
     bool poll = call->kind == RW_KIND_POLL;
+    struct rw_passage passage = {rank, call, length, .work_ns = rank->cursor_ns};
     compute_until(ledger, call->begin_ns, call);
+    passage.begin_ns = rank->cursor_ns;
     rank->finalized |= call->op == RW_OP_FINALIZE;
 
     struct verdict verdict = poll ? judge_poll(ledger, call, end) : judge(ledger, call, length);
@@ -250,6 +252,7 @@ static void account_call(struct ledger *ledger, const struct rw_call *call, size
         (call->asleep ? BIT(RW_ASLEEP) : 0) | (call->on_device ? BIT(RW_ON_DEVICE) : 0);
     int64_t wait_ns = spend(ledger, rw_min(verdict.ready_ns, call->end_ns), RW_WAIT, where);
     int64_t transfer_ns = 0;
+    passage.ready_ns = rank->cursor_ns;
     if (!verdict.known) {
         spend(ledger, call->end_ns, RW_UNATTRIBUTED, where);
     } else if (verdict.bytes < BULK_BYTES) {
@@ -259,6 +262,11 @@ static void account_call(struct ledger *ledger, const struct rw_call *call, size
                             BIT(RW_BULK) | BIT(RW_FIRM) | where);
         transfer_ns += spend(ledger, call->end_ns, RW_TRANSFER, BIT(RW_BULK) | where);
     }
+    passage.end_ns = rank->cursor_ns;
+    passage.known = verdict.known;
+    const struct rw_model_listener *listener = &ledger->attempt->listener;
+    if (listener->passed)
+        listener->passed(listener->context, ledger->attempt, &passage);
 
     for (size_t i = 0; i < length; i++) {
         note_habits(ledger, &call[i]);

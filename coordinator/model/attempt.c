@@ -34,8 +34,15 @@
 
 #define SWEEP_NS RW_SECOND
 
+static void match_retired(void *context, const struct rw_match *match)
+{
+    const struct rw_attempt *attempt = context;
+    if (attempt->listener.matched)
+        attempt->listener.matched(attempt->listener.context, attempt, match);
+}
+
 struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_t now_ns,
-                                     struct rw_slice_listener listener)
+                                     struct rw_model_listener listener)
 {
     struct rw_attempt *attempt = rw_calloc(1, sizeof(*attempt));
     attempt->index = index;
@@ -43,6 +50,8 @@ struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_
     attempt->ranks = rw_calloc(world_size, sizeof(struct rw_rank *));
     attempt->seen = rw_calloc(world_size, sizeof(bool));
     attempt->matcher.traffic = &attempt->traffic;
+    attempt->matcher.retired = match_retired;
+    attempt->matcher.context = attempt;
     attempt->matcher.seen = attempt->seen;
     attempt->matcher.world_size = world_size;
     attempt->announced_ns = now_ns;
@@ -55,11 +64,14 @@ void rw_attempt_destroy(struct rw_attempt *attempt)
 {
     if (!attempt)
         return;
-    attempt->listener = (struct rw_slice_listener){0};
+    attempt->listener = (struct rw_model_listener){0};
     rw_attempt_advance(attempt, 0, true);
     rw_gpus_clear(attempt);
-    for (uint32_t i = 0; i < attempt->world_size; i++)
+    for (uint32_t i = 0; i < attempt->world_size; i++) {
+        if (attempt->ranks[i])
+            rw_resources_clear(&attempt->ranks[i]->resources);
         free(attempt->ranks[i]);
+    }
     rw_slicer_clear(attempt);
     rw_profile_clear(&attempt->profile);
     rw_tensors_clear(&attempt->tensors);

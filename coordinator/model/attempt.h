@@ -117,6 +117,7 @@ struct rw_rank {
     size_t usage_count;
     RW_VECTOR(struct rw_cpu_time) cpu_times; /* from the last one before `cursor_ns` */
 
+    struct rw_resources resources;
     struct rw_stays stays;
     struct rw_rank_steps steps;
     double timed_ns[RW_TIMED_COUNT];
@@ -138,16 +139,54 @@ struct rw_rank {
 
 struct rw_attempt;
 
-struct rw_slice_listener {
+/* One process's part of a batch, after the model has taken it in. */
+struct rw_arrival {
+    const struct rw_rank *rank;
+    const Rw__Process *process;
+    const Rw__BatchBody *body;
+    const Rw__Batch *batch;
+    const struct rw_placement *placement;
+};
+
+/* One call of a rank, as it was accounted for. A rank's calls come in order; of different ranks',
+ * a run of one's comes before the next one's. */
+struct rw_passage {
+    const struct rw_rank *rank;
+    const struct rw_call *operations; /* their matches last only as long as this does */
+    size_t count;
+    int64_t work_ns;  /* the rank's time was its own from here */
+    int64_t begin_ns; /* and the call's from here; later than it began, where calls overlap */
+    int64_t ready_ns; /* it waited until here */
+    int64_t end_ns;
+    bool known; /* the rest is transfer */
+};
+
+/* Each function may be NULL. */
+struct rw_model_listener {
+    void *context;
     /* The attempt's window has a new slice, or the attempt has finished. */
     void (*changed)(void *context, const struct rw_attempt *attempt);
-    void *context;
     void (*closed)(void *context, const struct rw_attempt *attempt, const struct rw_round *round);
+    void (*arrived)(void *context, const struct rw_attempt *attempt,
+                    const struct rw_arrival *arrival);
+    void (*passed)(void *context, const struct rw_attempt *attempt,
+                   const struct rw_passage *passage);
+    /* All its ranks have been accounted for, and it is sound. */
+    void (*matched)(void *context, const struct rw_attempt *attempt, const struct rw_match *match);
+};
+
+/* The options that the analysis depends on. */
+struct rw_settings {
+    int64_t hang_timeout_ns; /* 0 for one that follows the step */
+    uint64_t warm_up_steps;
+    uint64_t max_steps; /* 0 for no limit, as is the next */
+    int64_t max_time_ns;
 };
 
 struct rw_attempt {
     uint32_t index;
     uint32_t world_size;
+    struct rw_settings settings;
     struct rw_rank **ranks; /* by world rank; NULL for one that was not seen */
     bool *seen;
     struct rw_traffic traffic;
@@ -187,7 +226,7 @@ struct rw_attempt {
     int64_t first_cut_ns;
     struct rw_boundary last_cut;
     struct rw_window window;
-    struct rw_slice_listener listener;
+    struct rw_model_listener listener;
 };
 
 /* Whether all that is known of it is where its ranks stood, as from dumps. */
@@ -206,7 +245,7 @@ static inline void rw_time_event(struct rw_attempt *attempt, struct rw_rank *ran
 }
 
 struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_t now_ns,
-                                     struct rw_slice_listener listener);
+                                     struct rw_model_listener listener);
 void rw_attempt_destroy(struct rw_attempt *attempt);
 
 /* `host` must outlive the attempt. */

@@ -216,6 +216,7 @@ static void retire(struct rw_matcher *matcher, struct rw_match *match)
     } else {
         matcher->matched++;
         add_to_totals(matcher, match);
+        matcher->retired(matcher->context, match);
     }
     match->group->users--;
     *link_of(matcher, match->key) = match->next;

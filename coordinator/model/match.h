@@ -45,8 +45,10 @@ struct rw_part {
     int64_t error_ns;
 };
 
-/* All zeros but the first three is an empty one. */
+/* All zeros but the first five is an empty one. */
 struct rw_matcher {
+    void (*retired)(void *context, const struct rw_match *match); /* each sound one */
+    void *context;
     struct rw_traffic *traffic;
     const bool *seen; /* by world rank */
     uint32_t world_size;

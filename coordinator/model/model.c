@@ -25,10 +25,11 @@ static bool in_range(int64_t time_ns)
     return (uint64_t)time_ns < RW_MAX_TIME_NS;
 }
 
-struct rw_model *rw_model_create(struct rw_slice_listener listener)
+struct rw_model *rw_model_create(struct rw_model_listener listener)
 {
     struct rw_model *model = rw_calloc(1, sizeof(*model));
     model->listener = listener;
+    model->settings.warm_up_steps = RW_WARM_UP_STEPS;
     model->expander = ZSTD_createDCtx();
     model->events = rw_calloc(RW_MAX_CHUNK_EVENTS, sizeof(*model->events));
     return model;
@@ -81,14 +82,15 @@ static struct rw_attempt *find_attempt(struct rw_model *model, const Rw__Process
     model->rank_slots += process->world_size;
     attempt = rw_attempt_create(model->attempts.count, process->world_size, model->now_ns,
                                 model->listener);
+    attempt->settings = model->settings;
     RW_PUSH(model->attempts, attempt);
     rw_map_put(&model->attempt_index, key, attempt);
     return attempt;
 }
 
-static void take_process(struct rw_model *model, struct rw_agent *agent, const Rw__Process *process,
-                         const struct rw_placement *placement)
+static void take_process(struct rw_model *model, struct rw_agent *agent, struct rw_arrival arrival)
 {
+    const Rw__Process *process = arrival.process;
     if (process->rank < 0 || process->rank >= process->world_size ||
         process->world_size > RW_MAX_RANKS) {
         model->malformed++;
@@ -108,11 +110,16 @@ static void take_process(struct rw_model *model, struct rw_agent *agent, const R
     if (!member->attempt || member->attempt->finished)
         return;
     /* A batch that waited for the link is placed from far off. */
-    struct rw_placement aged = *placement;
+    struct rw_placement aged = *arrival.placement;
     if (process->usage && in_range(process->usage->time_ns))
         aged.estimate.error_ns = rw_clock_error_after(
             aged.estimate, aged.anchor_ns - process->usage->time_ns - PROMPT_NS);
     model->malformed += !rw_intake(member->attempt, member->rank, process, &aged, model->events);
+    rw_resources_take(member->rank, process, arrival.body, &aged);
+    arrival.rank = member->rank;
+    arrival.placement = &aged;
+    if (model->listener.arrived)
+        model->listener.arrived(model->listener.context, member->attempt, &arrival);
 }
 
 static struct rw_placement take_probes(struct rw_model *model, struct rw_agent *agent,
@@ -169,7 +176,8 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
         for (size_t i = 0; i < body->n_notices; i++)
             take_notice(model, body->notices[i]);
         for (size_t i = 0; i < body->n_processes; i++)
-            take_process(model, agent, body->processes[i], &placement);
+            take_process(model, agent,
+                         (struct rw_arrival){NULL, body->processes[i], body, batch, &placement});
     } else {
         model->malformed++;
     }
@@ -183,6 +191,14 @@ static void advance(struct rw_model *model, bool last)
     model->batch_bytes = 0;
     for (size_t i = 0; i < model->attempts.count; i++)
         rw_attempt_advance(model->attempts.items[i], model->now_ns, last);
+}
+
+static struct rw_settings settings_of(const Rw__SegmentStart *start)
+{
+    return (struct rw_settings){in_range(start->hang_timeout_ns) ? start->hang_timeout_ns : 0,
+                                start->warm_up_steps ? start->warm_up_steps - 1 : RW_WARM_UP_STEPS,
+                                start->max_steps,
+                                in_range(start->max_time_ns) ? start->max_time_ns : 0};
 }
 
 void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *frame)
@@ -200,6 +216,7 @@ void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *fra
         model->coordinator = rw_printable(frame->segment->coordinator, RW_MAX_TEXT_BYTES);
         model->prefix = rw_printable(frame->segment->prefix, RW_MAX_TEXT_BYTES);
         model->started_unix_s = frame->segment->started_unix_s;
+        model->settings = settings_of(frame->segment);
         model->imported = frame->segment->imported;
         model->carbon_g_per_kwh = frame->segment->carbon_g_per_kwh;
     }

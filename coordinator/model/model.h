@@ -45,6 +45,7 @@ struct rw_model {
     bool ended;
     int exit_status;
     bool imported;
+    struct rw_settings settings;
     RW_VECTOR(struct rw_import_gap) import_gaps;
 
     RW_VECTOR(struct rw_agent *) agents; /* in order of arrival */
@@ -59,12 +60,12 @@ struct rw_model {
     uint64_t rank_slots;
     int64_t advanced_ns;
     uint64_t batch_bytes; /* since then */
-    struct rw_slice_listener listener;
+    struct rw_model_listener listener;
     ZSTD_DCtx *expander;
     struct rw_event *events;
 };
 
-struct rw_model *rw_model_create(struct rw_slice_listener listener);
+struct rw_model *rw_model_create(struct rw_model_listener listener);
 void rw_model_destroy(struct rw_model *model);
 
 /* `time_ns` is the coordinator's clock when it wrote the frame. */

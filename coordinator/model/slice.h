@@ -4,6 +4,7 @@
 #define RW_SLICE_H
 
 #include "alloc.h"
+#include "resources.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,6 +49,7 @@ struct rw_cell {
     float ns[RW_USE_COUNT];
     struct rw_cpu_use cpu;
     struct rw_gpu_use gpu;
+    struct rw_resource_use resources;
     float work_cpu_ns; /* the calling thread on a core before its calls here; NaN if not sampled */
     float covered_ns;  /* of the slice's time, how much was accounted for */
     uint32_t senders[2]; /* one more than the lowest and highest rank that it received from, or 0 */

@@ -140,6 +140,7 @@ static void add_to_window(struct rw_attempt *attempt, struct rw_slice slice)
         struct rw_cell *cell = &slice.cells[i];
         cell->valid = cell->covered_ns >= COVERAGE * rw_slice_ns(&slice);
         cell->cpu = cpu_use(rank, &slice);
+        cell->resources = rw_resources_between(rank, slice.begin_ns, slice.end_ns);
         rw_stays_fill(&rank->stays, &slice, cell);
     }
     rw_gpus_fill(attempt, &slice);

@@ -1,2 +1,2 @@
-rw_module(rw_report format.c json.c table.c text.c text_gpu.c text_training.c)
+rw_module(rw_report)
 target_link_libraries(rw_report PUBLIC rw_model PRIVATE PkgConfig::YAJL)

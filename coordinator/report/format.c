@@ -8,6 +8,8 @@
 const struct rw_format rw_formats[] = {
     {"text", "report.txt", rw_render_text},
     {"json", "report.json", rw_render_json},
+    {"html", "report.html", rw_render_html},
+    {"perfetto", NULL, NULL},
     {NULL, NULL, NULL},
 };
 

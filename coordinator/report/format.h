@@ -8,8 +8,8 @@
 
 struct rw_format {
     const char *name;
-    const char *file; /* that `run` leaves in its folder */
-    void (*render)(const Rw__Report *report, FILE *out);
+    const char *file; /* that `run` leaves in its folder, or NULL */
+    void (*render)(const Rw__Report *report, FILE *out); /* NULL if it is made from the journal */
 };
 
 /* Ends with a row of NULLs. */
@@ -22,6 +22,7 @@ int rw_format_save(const struct rw_format *format, const Rw__Report *report, con
 
 void rw_render_text(const Rw__Report *report, FILE *out);
 void rw_render_json(const Rw__Report *report, FILE *out);
+void rw_render_html(const Rw__Report *report, FILE *out);
 
 /* The top of the text format: the verdict, the findings and the gaps. */
 void rw_render_verdict(const Rw__Report *report, FILE *out);

@@ -1,5 +1,4 @@
-rw_module(rw_daemon clients.c devices.c groups.c link.c notes.c nvml.c prober.c process.c
-          ring_reader.c samplers.c timebase.c usage.c)
+rw_module(rw_daemon)
 target_link_libraries(rw_daemon PUBLIC rw_handshake rw_codec rw_key Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(rankwatch-agent main.c)

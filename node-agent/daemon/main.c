@@ -2,6 +2,8 @@
  * and it ends when the last process that called on it has. */
 #include "clients.h"
 #include "environment.h"
+#include "host.h"
+#include "interfaces.h"
 #include "link.h"
 #include "nvml.h"
 #include "samplers.h"
@@ -43,6 +45,8 @@ struct agent {
     struct rw_clients clients;
     struct rw_samplers samplers;
     bool samples_gpus;
+    struct rw_host_sampler host;
+    struct rw_interfaces interfaces;
     struct rw_timebase timebase;
     struct rw_arena arena; /* the batch being built */
     struct utsname system;
@@ -73,6 +77,8 @@ static uint64_t publish(struct agent *agent, bool last)
     }
     if (agent->samples_gpus)
         rw_samplers_attach(&agent->samplers, &body, clients, arena);
+    rw_host_attach(&agent->host, &body, arena);
+    rw_interfaces_attach(&agent->interfaces, &body, arena);
     body.notices = rw_arena_alloc(arena, RW_MAX_NOTICES * sizeof(Rw__Notice *));
     for (; agent->notices_sent < clients->notice_count; agent->notices_sent++) {
         Rw__Notice notice = RW__NOTICE__INIT;

@@ -52,6 +52,7 @@ struct rw_process {
     struct rw_devices devices;
     RW_VECTOR(Rw__Chunk *) chunks;
     RW_VECTOR(int64_t) cpu_times; /* as in the message, but whole */
+    struct rw_usage_sampler sampler;
     Rw__Usage last_usage;
     int64_t crowded_ns; /* when the process last had too little of a core */
 };
@@ -108,6 +109,7 @@ void rw_process_destroy(struct rw_process *process)
     munmap(process->segment, process->segment_bytes);
     free(process->chunks.items);
     free(process->cpu_times.items);
+    rw_usage_clear(&process->sampler);
     free(process);
 }
 
@@ -342,7 +344,8 @@ Rw__Process *rw_process_take(struct rw_process *process, bool ended, struct rw_a
     for (uint32_t i = 0; i < process->thread_count; i++)
         thread_ids[i] = atomic_load(&process->segment->rings[i].thread_id);
     if (!ended)
-        message->usage = rw_usage_sample(message->pid, thread_ids, process->thread_count, arena);
+        message->usage = rw_usage_sample(&process->sampler, message->pid, thread_ids,
+                                         process->thread_count, arena);
     take_cpu_times(process, message, arena);
     message->history = atomic_load(&process->segment->history);
     rw_devices_take(&process->devices, &process->notes, message,

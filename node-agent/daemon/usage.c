@@ -60,8 +60,10 @@ int64_t rw_process_start_ns(int pid)
     return rw_max(0, rw_monotonic_ns() - (rw_clock_ns(CLOCK_BOOTTIME) - since_boot_ns));
 }
 
-Rw__Usage *rw_usage_sample(int pid, const int *thread_ids, size_t count, struct rw_arena *arena)
+Rw__Usage *rw_usage_sample(struct rw_usage_sampler *sampler, int pid, const int *thread_ids,
+                           size_t count, struct rw_arena *arena)
 {
+    sampler->samples++;
     clockid_t process_clock;
     if (count == 0 || clock_getcpuclockid(pid, &process_clock) != 0)
         return NULL;
@@ -76,4 +78,9 @@ Rw__Usage *rw_usage_sample(int pid, const int *thread_ids, size_t count, struct 
         return NULL;
     add_memory(pid, &usage);
     return rw_arena_copy(arena, &usage, sizeof(usage));
+}
+
+void rw_usage_clear(struct rw_usage_sampler *sampler)
+{
+    sampler->samples = 0;
 }

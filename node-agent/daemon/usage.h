@@ -5,9 +5,17 @@
 #include "alloc.h"
 #include "wire.pb-c.h"
 
+/* All zeros is a new one. */
+struct rw_usage_sampler {
+    uint64_t samples;
+};
+
+void rw_usage_clear(struct rw_usage_sampler *sampler);
+
 /* A sample in `arena`, or NULL when the first of the threads is gone or the kernel keeps no such
  * figures. A thread id of 0 stands for none. */
-Rw__Usage *rw_usage_sample(int pid, const int *thread_ids, size_t count, struct rw_arena *arena);
+Rw__Usage *rw_usage_sample(struct rw_usage_sampler *sampler, int pid, const int *thread_ids,
+                           size_t count, struct rw_arena *arena);
 
 /* When the process started, on CLOCK_MONOTONIC; 0 if that is not known. */
 int64_t rw_process_start_ns(int pid);

@@ -3,3 +3,7 @@ target_link_libraries(allreduce_loop PRIVATE rw_open_mpi)
 
 add_executable(tensor_pass tensor_pass.c)
 target_link_libraries(tensor_pass PRIVATE rw_tensor)
+
+file(GLOB scenarios CONFIGURE_DEPENDS accuracy/sim_*.c)
+add_executable(simulate accuracy/simulate.c accuracy/baselines.c ${scenarios})
+target_link_libraries(simulate PRIVATE test_simulator)

@@ -4,3 +4,11 @@ add_subdirectory(gpu)
 
 add_executable(workload workload.c)
 target_link_libraries(workload PRIVATE rw_open_mpi Threads::Threads)
+
+# MPI jobs that plant faults, a file each.
+file(GLOB jobs CONFIGURE_DEPENDS jobs/*.c)
+foreach(source IN LISTS jobs)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE rw_open_mpi Threads::Threads m)
+endforeach()

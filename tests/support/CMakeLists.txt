@@ -2,5 +2,6 @@ add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE .)
 target_link_libraries(test_support INTERFACE rw_base PkgConfig::CMOCKA m)
 
-add_library(test_simulator STATIC simulator.c sim_gpu.c sim_notes.c)
+file(GLOB sources CONFIGURE_DEPENDS sim*.c)
+add_library(test_simulator STATIC ${sources})
 target_link_libraries(test_simulator PUBLIC test_support rw_detect rw_daemon)

@@ -76,12 +76,9 @@ static void add_device(struct sim *sim, Rw__Process *process)
     for (size_t i = 0; i < process->n_groups; i++) {
         Rw__Group *group = process->groups[i];
         group->flags = RW_GROUP_PLACED;
-        group->size = sim->groups[i].count;
+        group->size = sim->groups[group->index - 1].count;
         group->place = group->size - 1 - (process->rank - group->runs[0]) / group->runs[2];
         group->n_runs = 0;
-        /* A process describes only its own groups. */
-        if ((process->rank - group->runs[0]) % group->runs[2] || group->place >= group->size)
-            group->place = UINT32_MAX;
     }
     add_names(process);
     if (gpu->pool_used_bytes)

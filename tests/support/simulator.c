@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#define START_MS 1000.0
 #define BATCH_MS 200.0
+#define LONG_CALL_MS 100.0
 #define MESSAGE_BYTES 1024
 
 struct player {
@@ -38,8 +38,8 @@ struct sim *sim_create(int size, uint64_t seed)
     sim->random = seed << 32;
     sim_group(sim, 0, size, 1);
     for (int rank = 0; rank < size; rank++) {
-        sim->ranks[rank].now_ms = START_MS;
-        sim_event(sim, rank, RW_KIND_CALL, RW_OP_INIT, 0, START_MS);
+        sim->ranks[rank].now_ms = SIM_START_MS;
+        sim_event(sim, rank, RW_KIND_CALL, RW_OP_INIT, 0, SIM_START_MS);
     }
     rw_draft_init(&sim->draft);
     return sim;
@@ -59,7 +59,7 @@ void sim_destroy(struct sim *sim)
 
 int sim_group(struct sim *sim, int first, int count, int stride)
 {
-    sim->groups[sim->group_count] = (struct sim_group){first, count, stride};
+    sim->groups[sim->group_count] = (struct sim_group){first, count, stride, 0};
     return sim->group_count++;
 }
 
@@ -94,8 +94,9 @@ void sim_collective(struct sim *sim, int group, enum rw_op op, uint64_t bytes, d
         struct rw_event *event =
             sim_event(sim, rank, RW_KIND_CALL, op, bytes, last_ms + transfer_ms);
         event->group = group + 1;
-        event->seq = sim->ranks[rank].seqs[group]++;
+        event->seq = members.seq;
     }
+    sim->groups[group].seq++;
 }
 
 struct sim_message sim_send(struct sim *sim, int from, int to)
@@ -149,8 +150,12 @@ static void *list_of(struct player *player, size_t count)
 
 static void describe_groups(struct player *player, Rw__Process *process)
 {
-    process->groups = list_of(player, SIM_MAX_GROUPS);
+    process->groups = list_of(player, player->sim->group_count);
     for (int i = 0; i < player->sim->group_count; i++) {
+        const struct sim_group *members = &player->sim->groups[i];
+        int offset = process->rank - members->first;
+        if (offset < 0 || offset % members->stride || offset / members->stride >= members->count)
+            continue;
         Rw__Group *group = message(player, &rw__group__descriptor);
         group->index = i + 1;
         group->id = 0xabc000 + i;
@@ -216,10 +221,18 @@ static Rw__Process *report_rank(struct player *player, int host, int rank)
     process->chunks = list_of(player, 1);
     process->chunks[0] = rw_chunk_take(player->encoder, 0, &player->arena);
     process->n_chunks = process->chunks[0] != NULL;
+    if (horizon_ns + ns_of(LONG_CALL_MS) < now_ns) {
+        struct rw_event open = own->events.items[player->next[rank]];
+        open.begin = host_ns(sim, host, open.begin);
+        open.end = rw_max((int64_t)open.begin, host_ns(sim, host, now_ns));
+        open.posted = 0;
+        rw_chunk_encode_event(player->encoder, &open);
+        process->in_flight = rw_chunk_take(player->encoder, 0, &player->arena);
+    }
     process->horizon_ns = host_ns(sim, host, horizon_ns);
     process->dropped = player->dropped[rank];
     bool notes_left = sim_notes_report(sim, rank, until_ms, process, &player->arena);
-    process->ended = player->next[rank] == own->events.count && !notes_left;
+    process->ended = player->next[rank] == own->events.count && !notes_left && sim->cut_ms == 0;
     if (own->running > 0) {
         process->usage = message(player, &rw__usage__descriptor);
         process->usage->time_ns = host_ns(sim, host, now_ns);
@@ -232,9 +245,16 @@ static Rw__Process *report_rank(struct player *player, int host, int rank)
     return process;
 }
 
+static void feed(struct player *player, double at_ms, const Rw__Frame *frame)
+{
+    if (player->sim->tap)
+        player->sim->tap(player->sim, (int64_t)ns_of(at_ms), frame);
+    rw_analysis_feed(player->analysis, (int64_t)ns_of(at_ms), frame);
+}
+
 static void report_host(struct player *player, int host, uint64_t number)
 {
-    const struct sim *sim = player->sim;
+    struct sim *sim = player->sim;
     char name[16];
     snprintf(name, sizeof(name), "node%d", host);
     Rw__BatchBody body = RW__BATCH_BODY__INIT;
@@ -253,14 +273,16 @@ static void report_host(struct player *player, int host, uint64_t number)
     Rw__Batch batch = RW__BATCH__INIT;
     batch.agent = host + 1;
     batch.number = number;
-    batch.body = rw_body_compress(player->compressor, &body, &player->arena);
     batch.n_probes = 1;
     batch.probes = (Rw__Probe *[]){&probe};
+    if (sim->edit_batch)
+        sim->edit_batch(sim, &body, &batch);
+    batch.body = rw_body_compress(player->compressor, &body, &player->arena);
     Rw__Frame frame = RW__FRAME__INIT;
     frame.batch = &batch;
     bool lost = is_last_host(sim, host) && (int)number == sim->lost_batch;
     for (int copy = 0; copy <= sim->sends_twice && !lost && body.n_processes; copy++)
-        rw_analysis_feed(player->analysis, (int64_t)now_ns + 100 * RW_US, &frame);
+        feed(player, player->now_ms + 0.1, &frame);
     rw_arena_clear(&player->arena);
 }
 
@@ -270,7 +292,9 @@ static void count_finding(void *context, const Rw__Finding *finding)
     for (size_t i = 0; i < finding->n_ranks; i++)
         player->sim->announced_ranks |= 1ULL << finding->ranks[i] % 64;
     if (player->sim->announced++ == 0) {
-        player->sim->announced_at_ms = player->now_ms - START_MS;
+        player->sim->announced_at_ms = player->now_ms - SIM_START_MS;
+        snprintf(player->sim->announced_kind, sizeof(player->sim->announced_kind), "%s",
+                 finding->kind);
         snprintf(player->sim->announced_title, sizeof(player->sim->announced_title), "%s",
                  finding->title);
     }
@@ -284,8 +308,8 @@ static void count_warning(void *context, const char *text)
 
 const Rw__Report *sim_report(struct sim *sim)
 {
-    double end_ms = 0;
-    for (int rank = 0; rank < sim->size; rank++) {
+    double end_ms = sim->cut_ms;
+    for (int rank = 0; sim->cut_ms == 0 && rank < sim->size; rank++) {
         sim_event(sim, rank, RW_KIND_CALL, RW_OP_FINALIZE, 0, sim->ranks[rank].now_ms);
         end_ms = fmax(end_ms, sim->ranks[rank].now_ms);
     }
@@ -296,15 +320,20 @@ const Rw__Report *sim_report(struct sim *sim)
                             .dropped = rw_calloc(sim->size, sizeof(uint64_t))};
     player.analysis =
         rw_analysis_create((struct rw_analysis_listener){count_finding, count_warning, &player});
+    Rw__Frame frame = RW__FRAME__INIT;
+    frame.segment = sim->start;
+    if (sim->start)
+        feed(&player, SIM_START_MS, &frame);
     for (uint64_t number = 1; player.now_ms <= end_ms + sim->late_ms; number++) {
-        player.now_ms = START_MS + (double)(number - 1) * BATCH_MS + 1;
+        sim->report_ms = player.now_ms = SIM_START_MS + (double)(number - 1) * BATCH_MS + 1;
         for (int host = 0; host * sim->ranks_per_host < sim->size; host++)
             report_host(&player, host, number);
     }
     Rw__JobEnd end = RW__JOB_END__INIT;
-    Rw__Frame frame = RW__FRAME__INIT;
+    frame.segment = NULL;
     frame.end = &end;
-    rw_analysis_feed(player.analysis, (int64_t)ns_of(player.now_ms + 1), &frame);
+    end.exit_status = sim->exit_status;
+    feed(&player, player.now_ms + 1, &frame);
     rw_analysis_finish(player.analysis);
     rw_analysis_report(player.analysis, &sim->draft);
 

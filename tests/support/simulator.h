@@ -6,13 +6,13 @@
 #include "analysis.h"
 #include "event.h"
 
-#define SIM_MAX_GROUPS 80
+#define SIM_MAX_GROUPS 1024
 #define SIM_WORLD 0
+#define SIM_START_MS 1000.0
 
 struct sim_rank {
     double now_ms;
     RW_VECTOR(struct rw_event) events;
-    uint32_t seqs[SIM_MAX_GROUPS];
     bool unwatched;
     double drop_from_ms; /* the events that end in this stretch are dropped */
     double drop_to_ms;
@@ -30,6 +30,7 @@ struct sim_group {
     int first;
     int count;
     int stride;
+    uint32_t seq; /* of its next collective */
 };
 
 struct sim {
@@ -49,9 +50,18 @@ struct sim {
     double late_ms;   /* the last host's batches hold only what is this old */
     int sample_every; /* regions but phases are recorded in one step of this many; 0 for all */
     void (*edit)(struct sim *sim, Rw__Process *process); /* sees each before it is encoded */
+    void (*edit_batch)(struct sim *sim, Rw__BatchBody *body, Rw__Batch *batch); /* and then this */
+    void *context;                                                              /* for those two */
+    double report_ms;        /* the time of the batch that they see */
+    Rw__SegmentStart *start; /* the journal's first frame, or NULL */
+    /* If not 0, the job is ended here and no rank finalizes. Calls that end later are in flight. */
+    double cut_ms;
+    int exit_status;
+    void (*tap)(struct sim *sim, int64_t time_ns, const Rw__Frame *frame); /* sees each frame */
 
     int announced; /* findings that were told while the job ran */
     double announced_at_ms;
+    char announced_kind[32];
     char announced_title[256]; /* of the first */
     uint64_t announced_ranks;  /* a bit for each that those blamed */
     int warnings;

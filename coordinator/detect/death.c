@@ -1,0 +1,17 @@
+/* Finds the first rank to die. */
+#include "detector.h"
+
+static void *create(const struct rw_attempt *attempt)
+{
+    (void)attempt;
+    return NULL;
+}
+
+static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
+{
+    (void)state;
+    (void)attempt;
+    (void)draft;
+}
+
+const struct rw_detector rw_death_detector = {.create = create, .destroy = free, .report = report};

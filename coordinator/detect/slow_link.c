@@ -1,0 +1,18 @@
+/* Finds a host or group that moves data slower than its like. */
+#include "detector.h"
+
+static void *create(const struct rw_attempt *attempt)
+{
+    (void)attempt;
+    return NULL;
+}
+
+static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
+{
+    (void)state;
+    (void)attempt;
+    (void)draft;
+}
+
+const struct rw_detector rw_slow_link_detector = {
+    .create = create, .destroy = free, .report = report};

@@ -1,0 +1,3 @@
+#include "scenario.h"
+
+const struct scenario gradient_scenarios[] = {{NULL, NULL, false}};

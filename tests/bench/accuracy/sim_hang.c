@@ -1,0 +1,3 @@
+#include "scenario.h"
+
+const struct scenario hang_scenarios[] = {{NULL, NULL, false}};

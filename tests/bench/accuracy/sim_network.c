@@ -1,0 +1,3 @@
+#include "scenario.h"
+
+const struct scenario network_scenarios[] = {{NULL, NULL, false}};

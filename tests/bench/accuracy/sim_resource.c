@@ -1,0 +1,3 @@
+#include "scenario.h"
+
+const struct scenario resource_scenarios[] = {{NULL, NULL, false}};

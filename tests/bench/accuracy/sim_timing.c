@@ -1,0 +1,3 @@
+#include "scenario.h"
+
+const struct scenario timing_scenarios[] = {{NULL, NULL, false}};
