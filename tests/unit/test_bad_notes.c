@@ -57,6 +57,8 @@ static void assert_json(const char *text, size_t bytes)
 static void assert_well_formed(const Rw__Report *report)
 {
     for (const struct rw_format *format = rw_formats; format->name; format++) {
+        if (!format->render)
+            continue;
         char *text = NULL;
         size_t bytes = 0;
         FILE *out = open_memstream(&text, &bytes);
