@@ -84,3 +84,9 @@ void rw_usage_clear(struct rw_usage_sampler *sampler)
 {
     sampler->samples = 0;
 }
+
+void rw_usage_glance(struct rw_usage_sampler *sampler, int64_t now_ns)
+{
+    (void)sampler;
+    (void)now_ns;
+}

@@ -17,6 +17,9 @@ void rw_usage_clear(struct rw_usage_sampler *sampler);
 Rw__Usage *rw_usage_sample(struct rw_usage_sampler *sampler, int pid, const int *thread_ids,
                            size_t count, struct rw_arena *arena);
 
+/* Notes what the first thread is waiting for, if anything. Call it at each drain. */
+void rw_usage_glance(struct rw_usage_sampler *sampler, int64_t now_ns);
+
 /* When the process started, on CLOCK_MONOTONIC; 0 if that is not known. */
 int64_t rw_process_start_ns(int pid);
 
