@@ -75,7 +75,7 @@ def test_a_thread_that_listens_hides_nothing(out):
 def test_a_long_pipeline_stage_is_not_blamed(out):
     done = run(out, [*mpirun(4), *workload(pattern="pipeline", slow=3, factor=2, ms=9, steps=30)])
     assert done.stdout == result_line(4, 30)
-    assert done.report["findings"] == []
+    assert done.findings == []
     assert done.report["verdict"] == "insufficient_data"
     assert done.report["job"]["steps"] == 30
 

@@ -53,6 +53,11 @@ class Run:
         return json.loads((self.folder / "report.json").read_text())
 
     @property
+    def findings(self):
+        """All but the advice on the bottleneck, which a healthy job has too."""
+        return [f for f in self.report["findings"] if f["kind"] != "bottleneck"]
+
+    @property
     def faults(self):
         """(kind, ranks) of each finding at medium or above."""
         findings = self.report["findings"]

@@ -42,7 +42,7 @@ def training(size=4, steps=20, slow=None, **call):
 def test_a_slow_rank_is_named_with_its_place(out, tmp_path):
     hosts = [{"event": "rank", "rank": rank, "host": f"node{rank}"} for rank in range(4)]
     done = try_import(out, "--fail-on", "high", write(tmp_path / "e", 4, training(slow=2) + hosts))
-    (finding,) = done.report["findings"]
+    (finding,) = done.findings
     assert (done.status, done.faults) == (1, [("straggler", [2])])
     assert (finding["hosts"], finding["location"]) == (["node2"], "mlp forward")
     assert "rank 2 (node2) is a straggler" in done.stderr

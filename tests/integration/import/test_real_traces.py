@@ -78,7 +78,7 @@ def test_eight_ranks_give_their_figures_and_one_step_blames_nobody(out):
     assert (done.calls("alltoall"), done.calls("allreduce")) == (5, 3)
     assert waits_s(done) == pytest.approx(true_waits_s(), abs=20e-6)
     assert all(abs(host["clock"]["offset_ns"]) <= 7000 for host in done.report["hosts"])
-    assert (done.report["job"]["steps"], done.report["findings"]) == (1, [])
+    assert (done.report["job"]["steps"], done.findings) == (1, [])
     assert done.report["verdict"] == "insufficient_data"
 
 
