@@ -6,6 +6,7 @@
 #include "say.h"
 #include "server.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -57,6 +58,11 @@ static void store(void *context, const Rw__Batch *batch)
     coordinator->batch_ns = coordinator->recorded_ns;
 }
 
+static ProtobufCBinaryData snapshot(void *context, struct rw_arena *arena)
+{
+    return rw_live_snapshot(((struct coordinator *)context)->live, arena);
+}
+
 static void listen_for_agents(struct coordinator *coordinator, struct rw_coordinator_ready *ready)
 {
     const struct rw_coordinator_plan *plan = coordinator->plan;
@@ -66,11 +72,16 @@ static void listen_for_agents(struct coordinator *coordinator, struct rw_coordin
                                       .ipv6 = plan->addresses.items[0][0] == '[',
                                       .port = (int)plan->options->port,
                                       .store = store,
+                                      .snapshot = snapshot,
                                       .context = coordinator};
     if (!plan->options->insecure)
         ready->error = -rw_key_generate(&config.key, config.secret);
     if (!ready->error)
         ready->error = -rw_server_create(&config, &coordinator->server);
+    if (!ready->error)
+        coordinator->live = rw_live_create(plan->options, plan->job, &config.key, config.secret);
+    if (!ready->error && !coordinator->live)
+        ready->error = ECANCELED;
     rw_key_format(&config.key, ready->key);
     for (size_t i = 0, used = 0; !ready->error && i < plan->addresses.count; i++)
         used +=
@@ -154,6 +165,7 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
     if (send(channel, &ready, sizeof(ready), MSG_NOSIGNAL) < 0 || ready.error ||
         recv(channel, &go, 1, 0) != 1) {
         rw_server_destroy(coordinator.server);
+        rw_live_finish(coordinator.live, NULL);
         return 1;
     }
 
@@ -168,9 +180,9 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
     start.command = join_command(plan->options->operands);
     start.coordinator = ready.addresses;
     start.prefix = (char *)rw_install_prefix();
+    rw_live_start(coordinator.live, plan->recording, ready.addresses);
     coordinator.journal =
         rw_journal_writer_create(plan->recording, &start, plan->options->max_journal_bytes);
-    coordinator.live = rw_live_create(plan->options, plan->recording);
     coordinator.analyst = rw_analyst_create(coordinator.journal, coordinator.live);
     Rw__Frame frame = RW__FRAME__INIT;
     frame.segment = &start;

@@ -19,7 +19,7 @@ struct rw_coordinator_plan {
 };
 
 struct rw_coordinator_ready {
-    int error; /* an errno value, if it could not listen */
+    int error; /* an errno value, if it could not listen; ECANCELED if it has said why */
     char key[RW_KEY_TEXT_BYTES];
     char addresses[RW_MAX_ADDRESSES * (INET6_ADDRSTRLEN + 9)];
 };

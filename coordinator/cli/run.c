@@ -73,9 +73,9 @@ static bool start_coordinator(struct run *run)
     recv(run->coordinator.channel, &ready, sizeof(ready), 0);
     if (ready.error == ENOTSUP)
         rw_say("this ZeroMQ cannot encrypt; install one with CURVE, or give --insecure");
-    else if (ready.error && options->port)
+    else if (ready.error && ready.error != ECANCELED && options->port)
         rw_say("cannot listen on --port %" PRIu64 ": %s", options->port, strerror(ready.error));
-    else if (ready.error)
+    else if (ready.error && ready.error != ECANCELED)
         rw_say("cannot start the coordinator: %s", strerror(ready.error));
     if (ready.error || (options->key_file && !write_key_file(options->key_file, ready.key))) {
         rw_helper_join(&run->coordinator, false);

@@ -2,6 +2,7 @@
 
 #include "bounds.h"
 #include "codec.h"
+#include "gate.h"
 #include "map.h"
 
 #include <errno.h>
@@ -30,34 +31,19 @@ struct rw_server {
     size_t open_agents;
 };
 
-static int set_int(void *socket, int option, int value)
-{
-    return zmq_setsockopt(socket, option, &value, sizeof(value));
-}
-
-/* Without a handler, CURVE admits anyone who knows the server's public key. */
-static bool secure(struct rw_server *server)
-{
-    server->gate = zmq_socket(server->context, ZMQ_REP);
-    return server->gate && set_int(server->gate, ZMQ_LINGER, 0) == 0 &&
-           zmq_bind(server->gate, "inproc://zeromq.zap.01") == 0 &&
-           set_int(server->router, ZMQ_CURVE_SERVER, 1) == 0 &&
-           zmq_setsockopt(server->router, ZMQ_CURVE_SECRETKEY, server->config.secret,
-                          RW_CURVE_BYTES) == 0 &&
-           zmq_setsockopt(server->router, ZMQ_ZAP_DOMAIN, "rankwatch", strlen("rankwatch")) == 0;
-}
-
 static bool start(struct rw_server *server)
 {
     const struct rw_server_config *config = &server->config;
     server->context = zmq_ctx_new();
     server->router = server->context ? zmq_socket(server->context, ZMQ_ROUTER) : NULL;
-    if (!server->router || (config->key.secure && !secure(server)))
+    if (server->router && config->key.secure)
+        server->gate = rw_gate_open(server->context, server->router, config->secret);
+    if (!server->router || (config->key.secure && !server->gate))
         return false;
-    set_int(server->router, ZMQ_LINGER, 200); /* for the last acknowledgements */
-    set_int(server->router, ZMQ_BACKLOG, SOMAXCONN);
-    set_int(server->router, ZMQ_RCVHWM, QUEUED_MESSAGES);
-    set_int(server->router, ZMQ_IPV6, config->ipv6);
+    rw_socket_set(server->router, ZMQ_LINGER, 200); /* for the last acknowledgements */
+    rw_socket_set(server->router, ZMQ_BACKLOG, SOMAXCONN);
+    rw_socket_set(server->router, ZMQ_RCVHWM, QUEUED_MESSAGES);
+    rw_socket_set(server->router, ZMQ_IPV6, config->ipv6);
     zmq_setsockopt(server->router, ZMQ_MAXMSGSIZE, &(int64_t){RW_MAX_BATCH_BYTES}, sizeof(int64_t));
 
     char endpoint[320];
@@ -110,42 +96,6 @@ size_t rw_server_open_agents(const struct rw_server *server)
     return server->open_agents;
 }
 
-/* Receives the first `room` parts of a message, and discards the rest. Returns how many it had, or
- * 0 if none waits. The caller closes all `room` parts. */
-static size_t receive_parts(void *socket, zmq_msg_t *parts, size_t room)
-{
-    for (size_t i = 0; i < room; i++)
-        zmq_msg_init(&parts[i]);
-    size_t count = 0;
-    for (bool more = true; more; count++) {
-        zmq_msg_t *part = &parts[count < room ? count : room - 1];
-        if (zmq_msg_recv(part, socket, ZMQ_DONTWAIT) < 0)
-            break;
-        more = zmq_msg_more(part);
-    }
-    return count;
-}
-
-/* The ZeroMQ Authentication Protocol: the request's second part is its id, and its seventh the
- * client's key. */
-static void guard(struct rw_server *server)
-{
-    zmq_msg_t parts[7];
-    size_t count = receive_parts(server->gate, parts, RW_COUNT_OF(parts));
-    if (count) {
-        bool admitted =
-            count == RW_COUNT_OF(parts) && zmq_msg_size(&parts[6]) == RW_CURVE_BYTES &&
-            memcmp(zmq_msg_data(&parts[6]), server->config.key.client_public, RW_CURVE_BYTES) == 0;
-        zmq_send(server->gate, "1.0", 3, ZMQ_SNDMORE);
-        zmq_send(server->gate, zmq_msg_data(&parts[1]), zmq_msg_size(&parts[1]), ZMQ_SNDMORE);
-        zmq_send(server->gate, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
-        for (int empty = 3; empty > 0; empty--)
-            zmq_send(server->gate, "", 0, empty > 1 ? ZMQ_SNDMORE : 0);
-    }
-    for (size_t i = 0; i < RW_COUNT_OF(parts); i++)
-        zmq_msg_close(&parts[i]);
-}
-
 /* Returns the number to acknowledge. A batch that overtook others across a reconnect is left for
  * the agent to send again, unless the agent has given up on those. */
 static uint64_t take_batch(struct rw_server *server, const Rw__ToCoordinator *message)
@@ -177,6 +127,8 @@ static void answer(struct rw_server *server, zmq_msg_t *identity, zmq_msg_t *bod
         reply.pong_ns = rw_monotonic_ns();
         if (message->batch)
             reply.acknowledged = take_batch(server, message);
+        if (message->wants_snapshot && server->config.snapshot)
+            reply.snapshot = server->config.snapshot(server->config.context, &arena);
         ProtobufCBinaryData packed = rw_pack(&reply.base, &arena);
         if (zmq_msg_send(identity, server->router, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
             zmq_send(server->router, packed.data, packed.len, ZMQ_DONTWAIT);
@@ -194,11 +146,11 @@ bool rw_server_poll(struct rw_server *server, int timeout_ms, int fd)
     if (zmq_poll(items, server->gate ? 3 : 2, timeout_ms) <= 0)
         return false;
     if (items[2].revents)
-        guard(server);
+        rw_gate_answer(server->gate, &server->config.key);
     size_t count = 1;
     for (int turn = 0; turn < TURN_MESSAGES && count; turn++) {
         zmq_msg_t parts[2];
-        count = receive_parts(server->router, parts, RW_COUNT_OF(parts));
+        count = rw_receive_parts(server->router, parts, RW_COUNT_OF(parts));
         if (count == RW_COUNT_OF(parts))
             answer(server, &parts[0], &parts[1]);
         zmq_msg_close(&parts[0]);

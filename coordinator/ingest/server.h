@@ -2,6 +2,7 @@
 #ifndef RW_SERVER_H
 #define RW_SERVER_H
 
+#include "alloc.h"
 #include "key.h"
 #include "wire.pb-c.h"
 
@@ -19,6 +20,8 @@ struct rw_server_config {
 
     /* Stores a new batch, which is then acknowledged. */
     void (*store)(void *context, const Rw__Batch *batch);
+    /* For `top`: a packed Report in `arena`, or nothing yet. It may be NULL. */
+    ProtobufCBinaryData (*snapshot)(void *context, struct rw_arena *arena);
     void *context;
 };
 
