@@ -21,7 +21,7 @@ shell_sources() {
 
 need_venv() {
     cmp -s tools/requirements.txt "$VENV/requirements.txt" && return
-    say "Installing ruff and mypy into $VENV"
+    say "Installing tools/requirements.txt into $VENV"
     "$PYTHON" -m venv --clear "$VENV" || die "could not make a Python environment in $VENV"
     "$VENV/bin/python" -m pip install --quiet --requirement tools/requirements.txt ||
         die "pip could not install tools/requirements.txt"

@@ -16,7 +16,7 @@ TEST_BUILD_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev g++ gfortran mpich lib
 INTEGRATION_PACKAGES=(
     python3-pytest python3-pytest-xdist python3-mpi4py python3-numpy
     iproute2 nftables tcsh lammps lammps-examples hpcc
-    python3-jsonschema python3-selenium chromium-driver:chromedriver fonts-dejavu-core
+    python3-jsonschema python3-zmq python3-venv python3-selenium chromium-driver:chromedriver fonts-dejavu-core
     prometheus:promtool tmux:tmux
 )
 LINT_PACKAGES=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck python3-venv)

@@ -31,6 +31,7 @@ run_ctest() {
 run_pytest() {
     mpirun_is_open_mpi ||
         die "the tests need Open MPI's mpirun first on PATH, not $(readlink -f "$(command -v mpirun)")"
+    need_venv
     stage_variant "$1"
     say "Integration tests on build/$1/stage"
     RANKWATCH_BUILD=$ROOT/build/$1 RANKWATCH_PREFIX=$ROOT/build/$1/stage \

@@ -143,8 +143,9 @@ struct rw_analysis *rw_analysis_create(struct rw_analysis_listener listener)
 {
     struct rw_analysis *analysis = rw_calloc(1, sizeof(*analysis));
     analysis->listener = listener;
-    analysis->model = rw_model_create((struct rw_model_listener){
-        analysis, attempt_changed, round_closed, process_arrived, call_passed, match_retired});
+    analysis->model = rw_model_create((struct rw_model_listener){analysis, attempt_changed,
+                                                                 round_closed, process_arrived,
+                                                                 call_passed, match_retired, NULL});
     return analysis;
 }
 

@@ -60,11 +60,14 @@ static int64_t spend(struct ledger *ledger, int64_t to_ns, enum rw_use use, unsi
     if (to_ns <= from_ns || rank->finalized)
         return 0;
     rank->cursor_ns = to_ns;
+    const struct rw_stretch_measured *measured = &ledger->attempt->measured;
+    int64_t measured_ns =
+        rw_max(0, rw_min(to_ns, measured->to_ns) - rw_max(from_ns, measured->from_ns));
     if (use == RW_COMPUTE && touches(rank->blind, from_ns, to_ns)) {
-        rank->total_ns[RW_UNATTRIBUTED] += to_ns - from_ns; /* and its slices stay invalid */
+        rank->total_ns[RW_UNATTRIBUTED] += measured_ns; /* and its slices stay invalid */
         return 0;
     }
-    rank->total_ns[use] += to_ns - from_ns;
+    rank->total_ns[use] += measured_ns;
     rw_slicer_add(&ledger->slices, from_ns, to_ns, BIT(use) | parts);
     return to_ns - from_ns;
 }
@@ -90,8 +93,8 @@ static bool hands_out(const struct rw_call *call)
            (call->op == RW_OP_BCAST || call->op == RW_OP_SCATTER || call->op == RW_OP_SCATTERV);
 }
 
-/* `next` is the call that ends the work, if any. */
-static void compute_until(struct ledger *ledger, int64_t to_ns, const struct rw_call *next)
+/* `next` is the call that ends the work, if any. Returns the part that may be waiting. */
+static int64_t compute_until(struct ledger *ledger, int64_t to_ns, const struct rw_call *next)
 {
     const struct rw_rank *rank = ledger->rank;
     unsigned parts = rank->message_balance > 0 ? BIT(RW_DOWNSTREAM) : 0;
@@ -107,6 +110,7 @@ static void compute_until(struct ledger *ledger, int64_t to_ns, const struct rw_
         double before_ns = cpu_time_at(ledger, to_ns - work_ns - polling_ns);
         cell->work_cpu_ns += (float)(cpu_time_at(ledger, to_ns) - before_ns);
     }
+    return polling_ns;
 }
 
 /* The number of operations in the call at `call`. */
@@ -217,7 +221,7 @@ static void time_operation(struct ledger *ledger, const struct rw_call *call, si
                 : call->kind == RW_KIND_POLL ? RW_TIMED_POLL
                                              : call->op;
     int64_t ns = rw_max(0, call->end_ns - call->begin_ns);
-    if (timed > RW_OP_FINALIZE)
+    if (timed > RW_OP_FINALIZE && rw_is_measured(&ledger->attempt->measured, call->begin_ns))
         rw_time_event(ledger->attempt, ledger->rank, timed, length > 1 ? ns / (int64_t)length : ns);
 }
 
@@ -242,7 +246,7 @@ static void account_call(struct ledger *ledger, const struct rw_call *call, size
     }
     bool poll = call->kind == RW_KIND_POLL;
     struct rw_passage passage = {rank, call, length, .work_ns = rank->cursor_ns};
-    compute_until(ledger, call->begin_ns, call);
+    passage.polling_ns = compute_until(ledger, call->begin_ns, call);
     passage.begin_ns = rank->cursor_ns;
     rank->finalized |= call->op == RW_OP_FINALIZE;
 

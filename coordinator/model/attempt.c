@@ -42,7 +42,7 @@ static void match_retired(void *context, const struct rw_match *match)
 }
 
 struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_t now_ns,
-                                     struct rw_model_listener listener)
+                                     struct rw_settings settings, struct rw_model_listener listener)
 {
     struct rw_attempt *attempt = rw_calloc(1, sizeof(*attempt));
     attempt->index = index;
@@ -54,6 +54,9 @@ struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_
     attempt->matcher.context = attempt;
     attempt->matcher.seen = attempt->seen;
     attempt->matcher.world_size = world_size;
+    attempt->settings = settings;
+    attempt->measured = rw_measured_start(&settings);
+    attempt->steps.measured = &attempt->measured;
     attempt->announced_ns = now_ns;
     attempt->listener = listener;
     attempt->history_points = RW_DEFAULT_HISTORY;
@@ -95,6 +98,7 @@ struct rw_rank *rw_attempt_add_rank(struct rw_attempt *attempt, int32_t rank, in
     added->rank = rank;
     added->pid = pid;
     added->host = host;
+    added->measured = rw_measured_start(&attempt->settings);
     attempt->seen[rank] = true;
     attempt->matcher.seen_count++;
     return attempt->ranks[rank] = added;

@@ -8,6 +8,7 @@
 
 #include "gpus.h"
 #include "match.h"
+#include "measured.h"
 #include "profile.h"
 #include "standing.h"
 #include "steps.h"
@@ -120,6 +121,7 @@ struct rw_rank {
     struct rw_resources resources;
     struct rw_stays stays;
     struct rw_rank_steps steps;
+    struct rw_stretch_measured measured; /* by its own marks */
     double timed_ns[RW_TIMED_COUNT];
     int64_t peak_bytes;
 
@@ -158,7 +160,8 @@ struct rw_passage {
     int64_t begin_ns; /* and the call's from here; later than it began, where calls overlap */
     int64_t ready_ns; /* it waited until here */
     int64_t end_ns;
-    bool known; /* the rest is transfer */
+    int64_t polling_ns; /* of the work, pauses between polls that may be waiting */
+    bool known;         /* the rest is transfer */
 };
 
 /* Each function may be NULL. */
@@ -173,20 +176,16 @@ struct rw_model_listener {
                    const struct rw_passage *passage);
     /* All its ranks have been accounted for, and it is sound. */
     void (*matched)(void *context, const struct rw_attempt *attempt, const struct rw_match *match);
-};
-
-/* The options that the analysis depends on. */
-struct rw_settings {
-    int64_t hang_timeout_ns; /* 0 for one that follows the step */
-    uint64_t warm_up_steps;
-    uint64_t max_steps; /* 0 for no limit, as is the next */
-    int64_t max_time_ns;
+    /* A step has ended. Numbers can begin again when a better pattern is found. */
+    void (*stepped)(void *context, const struct rw_attempt *attempt,
+                    const struct rw_boundary *boundary);
 };
 
 struct rw_attempt {
     uint32_t index;
     uint32_t world_size;
     struct rw_settings settings;
+    struct rw_stretch_measured measured;
     struct rw_rank **ranks; /* by world rank; NULL for one that was not seen */
     bool *seen;
     struct rw_traffic traffic;
@@ -235,6 +234,13 @@ static inline bool rw_is_untimed(const struct rw_attempt *attempt)
     return attempt->standings && !attempt->calls;
 }
 
+/* Notes come before the job's steps are counted, so the rank's own marks judge them. */
+static inline bool rw_note_is_measured(const struct rw_attempt *attempt, const struct rw_rank *rank,
+                                       int64_t time_ns)
+{
+    return rw_is_measured(attempt->steps.marked ? &rank->measured : &attempt->measured, time_ns);
+}
+
 static inline void rw_time_event(struct rw_attempt *attempt, struct rw_rank *rank, int timed,
                                  int64_t ns)
 {
@@ -245,6 +251,7 @@ static inline void rw_time_event(struct rw_attempt *attempt, struct rw_rank *ran
 }
 
 struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_t now_ns,
+                                     struct rw_settings settings,
                                      struct rw_model_listener listener);
 void rw_attempt_destroy(struct rw_attempt *attempt);
 

@@ -225,15 +225,17 @@ bool rw_gpus_add(struct rw_attempt *attempt, struct rw_rank *rank, const Rw__Dev
         if (!rw_is_activity(name->kind))
             continue;
         struct rw_share *region = rw_map_get(shares, activity->region);
-        take_activity(
-            &attempt->kernels, name, activity,
-            (struct rw_launch){.ns = activity->max_ns,
-                               .begin_ns = rw_place(placement, activity->longest_begin_ns),
-                               .rank = rank->rank,
-                               .stream = activity->stream,
-                               .shared_bytes = activity->shared_bytes,
-                               .registers = activity->registers,
-                               .region = region ? region->node : NULL});
+        int64_t begin_ns = rw_place(placement, activity->longest_begin_ns);
+        bool measured = !attempt->settings.bounded || rw_note_is_measured(attempt, rank, begin_ns);
+        if (measured)
+            take_activity(&attempt->kernels, name, activity,
+                          (struct rw_launch){.ns = activity->max_ns,
+                                             .begin_ns = begin_ns,
+                                             .rank = rank->rank,
+                                             .stream = activity->stream,
+                                             .shared_bytes = activity->shared_bytes,
+                                             .registers = activity->registers,
+                                             .region = region ? region->node : NULL});
         gpu->kernels += name->kind <= RW_NAME_COLLECTIVE_KERNEL ? (double)activity->count : 0;
         /* A collective's kernel mostly waits, and is made to leave room for others. */
         if (name->kind == RW_NAME_COLLECTIVE_KERNEL) {
@@ -243,7 +245,7 @@ bool rw_gpus_add(struct rw_attempt *attempt, struct rw_rank *rank, const Rw__Dev
         }
         gpu->rated_ns += (double)activity->rated_ns;
         gpu->occupied_ns += (double)activity->occupied_ns;
-        for (; region; region = region->outer)
+        for (; measured && region; region = region->outer)
             region->device_ns += (double)activity->total_ns;
     }
     for (size_t i = 0; i < message->n_pools; i++)

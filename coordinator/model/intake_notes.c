@@ -50,6 +50,10 @@ static bool take_regions(struct notes *notes, const Rw__Regions *regions)
             continue;
         struct rw_node *node = share->node;
         double in_calls_ns = (double)(regions->in_calls[i] << shift);
+        rw_stays_add(&notes->rank->stays,
+                     (struct rw_stay){share, end_ns - ns, end_ns, (double)ns - in_calls_ns});
+        if (!rw_note_is_measured(notes->attempt, notes->rank, end_ns))
+            continue;
         rw_timing_add(&node->timing, ns);
         share->total_ns += (double)ns;
         node->in_calls_ns += in_calls_ns;
@@ -59,8 +63,6 @@ static bool take_regions(struct notes *notes, const Rw__Regions *regions)
             node->heap_change += ((double)regions->heap_changes[i] - 1) / 2;
             node->heap_samples++;
         }
-        rw_stays_add(&notes->rank->stays,
-                     (struct rw_stay){share, end_ns - ns, end_ns, (double)ns - in_calls_ns});
     }
     return true;
 }
@@ -73,13 +75,15 @@ static bool take_step(struct notes *notes, const Rw__Step *step)
     if (!end_ns)
         return true;
     rw_steps_mark(&notes->attempt->steps, step->number, end_ns, step->unseen);
-    if (step->unseen)
+    rw_measured_follow(&notes->rank->measured, &notes->attempt->settings, step->number, end_ns,
+                       notes->attempt->begin_ns);
+    if (step->unseen || !rw_is_measured(&notes->rank->measured, end_ns))
         return true;
     rw_time_event(notes->attempt, notes->rank, RW_TIMED_STEP, step->duration_ns);
 
     struct rw_rank_steps *steps = &notes->rank->steps;
     if (steps->count && step->number == steps->last_number + 1 &&
-        step->number >= RW_WARM_UP_STEPS) {
+        step->number >= notes->attempt->settings.warm_up_steps) {
         steps->steady_count++;
         steps->steady_ns += (double)(end_ns - steps->last_end_ns);
         steps->samples += (double)step->batch_size;
@@ -104,6 +108,8 @@ bool rw_intake_notes(struct rw_attempt *attempt, struct rw_rank *rank, const Rw_
     for (size_t i = 0; i < message->n_names; i++)
         if (message->names[i]->index)
             take_name(&notes, message->names[i]);
+    for (size_t i = 0; i < message->n_steps; i++)
+        sound &= take_step(&notes, message->steps[i]);
     size_t regions = 0;
     for (size_t i = 0; i < message->n_regions; i++) {
         sound &= take_regions(&notes, message->regions[i]);
@@ -111,8 +117,6 @@ bool rw_intake_notes(struct rw_attempt *attempt, struct rw_rank *rank, const Rw_
     }
     if (message->n_regions > 1)
         rw_stays_sort(&rank->stays, regions);
-    for (size_t i = 0; i < message->n_steps; i++)
-        sound &= take_step(&notes, message->steps[i]);
     for (size_t i = 0; i < message->n_readings; i++) {
         const Rw__Reading *reading = message->readings[i];
         const Rw__Name *name = rw_map_get(&notes.names, reading->name);

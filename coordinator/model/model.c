@@ -81,8 +81,7 @@ static struct rw_attempt *find_attempt(struct rw_model *model, const Rw__Process
         return NULL;
     model->rank_slots += process->world_size;
     attempt = rw_attempt_create(model->attempts.count, process->world_size, model->now_ns,
-                                model->listener);
-    attempt->settings = model->settings;
+                                model->settings, model->listener);
     RW_PUSH(model->attempts, attempt);
     rw_map_put(&model->attempt_index, key, attempt);
     return attempt;
@@ -198,7 +197,8 @@ static struct rw_settings settings_of(const Rw__SegmentStart *start)
     return (struct rw_settings){in_range(start->hang_timeout_ns) ? start->hang_timeout_ns : 0,
                                 start->warm_up_steps ? start->warm_up_steps - 1 : RW_WARM_UP_STEPS,
                                 start->max_steps,
-                                in_range(start->max_time_ns) ? start->max_time_ns : 0};
+                                in_range(start->max_time_ns) ? start->max_time_ns : 0,
+                                start->warm_up_steps || start->max_steps || start->max_time_ns};
 }
 
 void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *frame)

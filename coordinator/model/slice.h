@@ -76,6 +76,7 @@ struct rw_slice {
     int64_t end_ns;
     uint64_t first_step;
     uint64_t steps;
+    uint32_t loop;                   /* steps are alike only where this is */
     struct rw_cell *cells;           /* by world rank */
     RW_VECTOR(struct rw_spot) spots; /* none once it is RW_SPOT_SLICES old */
 };

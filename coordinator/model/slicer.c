@@ -39,14 +39,21 @@ void rw_slicer_cut(struct rw_attempt *attempt)
     for (size_t i = 0; i < steps->boundaries.count; i++) {
         struct rw_boundary cut = steps->boundaries.items[i], last = attempt->last_cut;
         bool same_loop = cut.epoch == last.epoch;
+        if (attempt->listener.stepped)
+            attempt->listener.stepped(attempt->listener.context, attempt, &cut);
+        bool edge = rw_measured_follow(&attempt->measured, &attempt->settings, cut.step,
+                                       cut.time_ns, attempt->begin_ns);
         if (cut.time_ns < attempt->accounted_ns ||
-            (same_loop && cut.time_ns - last.time_ns < MIN_SLICE_NS))
+            (same_loop && !edge && cut.time_ns - last.time_ns < MIN_SLICE_NS))
             continue;
         if (attempt->open_slices.count) {
             struct rw_slice *slice = &attempt->open_slices.items[attempt->open_slices.count - 1];
             slice->end_ns = cut.time_ns;
             slice->first_step = last.step + 1;
-            slice->steps = same_loop && cut.step >= RW_WARM_UP_STEPS ? cut.step - last.step : 0;
+            slice->loop = steps->marked ? 0 : cut.epoch;
+            bool counts = same_loop && cut.step >= attempt->settings.warm_up_steps &&
+                          rw_is_measured(&attempt->measured, cut.time_ns);
+            slice->steps = counts ? cut.step - last.step : 0;
         }
         if (!attempt->first_cut_ns || cut.step == 0)
             note_first_step(attempt, cut.time_ns);

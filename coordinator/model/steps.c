@@ -19,7 +19,8 @@
 
 static void sample(struct rw_steps *steps, int64_t duration_ns)
 {
-    if (steps->count & ((1ULL << steps->sample_shift) - 1))
+    if (steps->count < steps->measured->first_step || steps->count >= steps->measured->end_step ||
+        steps->count & ((1ULL << steps->sample_shift) - 1))
         return;
     if (steps->sample_count == RW_STEP_SAMPLES) {
         steps->sample_count /= 2;
@@ -213,6 +214,14 @@ void rw_steps_review(struct rw_steps *steps, bool last)
 bool rw_steps_learning(const struct rw_steps *steps)
 {
     return !steps->found && !steps->history_cut;
+}
+
+uint64_t rw_steps_seen(const struct rw_steps *steps)
+{
+    const struct rw_stretch_measured *measured = steps->measured;
+    uint64_t end = steps->count < measured->end_step ? steps->count : measured->end_step;
+    uint64_t first = steps->unseen > measured->first_step ? steps->unseen : measured->first_step;
+    return end > first ? end - first : 0;
 }
 
 double rw_steps_typical_ns(const struct rw_steps *steps)

@@ -4,6 +4,7 @@
 #define RW_STEPS_H
 
 #include "alloc.h"
+#include "measured.h"
 #include "pattern.h"
 
 #define RW_STEP_SAMPLES 1024
@@ -19,8 +20,9 @@ struct rw_boundary {
     bool unseen;    /* it and those since the last boundary were not recorded */
 };
 
-/* All zeros is a new one. */
+/* All zeros but the first is a new one. */
 struct rw_steps {
+    const struct rw_stretch_measured *measured;
     RW_VECTOR(struct rw_beat) history;        /* the calls since the current loop began */
     RW_VECTOR(struct rw_boundary) boundaries; /* new ones; the owner takes them */
     bool history_cut;                         /* it no longer reaches back to there */
@@ -54,10 +56,8 @@ void rw_steps_add(struct rw_steps *steps, const struct rw_beat *beat);
 /* Says that a rank ended its step of this number. The first rank to do so ends the job's. */
 void rw_steps_mark(struct rw_steps *steps, uint64_t step, int64_t time_ns, bool unseen);
 
-static inline uint64_t rw_steps_seen(const struct rw_steps *steps)
-{
-    return steps->count - steps->unseen;
-}
+/* Those that were recorded and are measured. */
+uint64_t rw_steps_seen(const struct rw_steps *steps);
 
 /* Counts the marks up to `until_ns`, by when all ranks' have come. */
 void rw_steps_take_marks(struct rw_steps *steps, int64_t until_ns);

@@ -5,6 +5,7 @@
 #include "totals_series.h"
 #include "words.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -209,6 +210,20 @@ static void report_job(const struct rw_model *model, const Rw__AttemptReport *lo
     }
 }
 
+static void report_bounds(const struct rw_attempt *attempt, struct rw_draft *draft)
+{
+    uint64_t first = attempt->measured.first_step, count = rw_steps_seen(&attempt->steps);
+    const char *which =
+        count ? rw_draft_text(draft, "Only steps %" PRIu64 " to %" PRIu64 " are measured, as asked",
+                              first, first + count - 1)
+              : "No step comes after the warm-up that was asked for, so none is measured";
+    Rw__Gap *gap = rw_draft_gap(
+        draft, "bounded", false,
+        rw_draft_text(draft, "%s. Hangs, gradients, memory and the GPUs' use cover the whole run.",
+                      which));
+    RW_SET(gap, attempt, attempt->index);
+}
+
 void rw_totals_report(const struct rw_model *model, struct rw_draft *draft)
 {
     const Rw__AttemptReport *longest = NULL;
@@ -217,6 +232,8 @@ void rw_totals_report(const struct rw_model *model, struct rw_draft *draft)
         const Rw__AttemptReport *out = report_attempt(attempt, draft);
         if (!longest || out->duration_s * out->ranks > longest->duration_s * longest->ranks)
             longest = out;
+        if (attempt->settings.bounded)
+            report_bounds(attempt, draft);
         report_ranks(attempt, draft);
         report_traffic(attempt, draft);
         rw_report_profile(attempt, draft);

@@ -306,6 +306,15 @@ static void count_warning(void *context, const char *text)
     ((struct player *)context)->sim->warnings++;
 }
 
+static void drop_bottleneck(Rw__Report *report)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < report->n_findings; i++)
+        if (strcmp(report->findings[i]->kind, "bottleneck") != 0)
+            report->findings[kept++] = report->findings[i];
+    report->n_findings = kept;
+}
+
 const Rw__Report *sim_report(struct sim *sim)
 {
     double end_ms = sim->cut_ms;
@@ -336,6 +345,8 @@ const Rw__Report *sim_report(struct sim *sim)
     feed(&player, player.now_ms + 1, &frame);
     rw_analysis_finish(player.analysis);
     rw_analysis_report(player.analysis, &sim->draft);
+    if (!sim->keeps_bottleneck)
+        drop_bottleneck(sim->draft.report);
 
     rw_analysis_destroy(player.analysis);
     rw_chunk_encoder_destroy(player.encoder);

@@ -57,6 +57,7 @@ struct sim {
     /* If not 0, the job is ended here and no rank finalizes. Calls that end later are in flight. */
     double cut_ms;
     int exit_status;
+    bool keeps_bottleneck; /* else that advice is taken out of the report */
     void (*tap)(struct sim *sim, int64_t time_ns, const Rw__Frame *frame); /* sees each frame */
 
     int announced; /* findings that were told while the job ran */
