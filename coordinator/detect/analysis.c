@@ -192,7 +192,7 @@ void rw_analysis_feed(struct rw_analysis *analysis, int64_t time_ns, const Rw__F
     int64_t advanced_ns = analysis->model->advanced_ns;
     rw_model_feed(analysis->model, time_ns, frame);
     add_states(analysis);
-    if (frame->end || analysis->model->advanced_ns != advanced_ns)
+    if (frame->end || frame->stop || analysis->model->advanced_ns != advanced_ns)
         tick(analysis);
     warn_once(analysis);
 }

@@ -227,6 +227,10 @@ void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *fra
                                        frame->import_gap->limits_verdict});
     if (frame->batch)
         take_batch(model, frame->batch);
+    if (frame->stop) {
+        model->stopped_ns = model->now_ns;
+        model->aborted |= !frame->stop->signal;
+    }
     if (frame->end) {
         model->ended = true;
         model->exit_status = frame->end->exit_status;

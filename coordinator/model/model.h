@@ -44,6 +44,8 @@ struct rw_model {
     int64_t now_ns;
     bool ended;
     int exit_status;
+    int64_t stopped_ns; /* when the job was last told to stop as a whole, or 0 */
+    bool aborted;       /* for a hang */
     bool imported;
     struct rw_settings settings;
     RW_VECTOR(struct rw_import_gap) import_gaps;
