@@ -273,9 +273,28 @@ bool rw_link_alive(const struct rw_link *link)
     return link->heard_ns && rw_monotonic_ns() - link->heard_ns < ALIVE_NS;
 }
 
+/* Gives the sample the last scout's times, and sends the next ahead of the batch. */
+static void scout(struct rw_link *link, Rw__NetworkSample *sample, struct rw_arena *arena)
+{
+    Rw__ToCoordinator message = RW__TO_COORDINATOR__INIT;
+    message.ping_ns = rw_monotonic_ns();
+    struct rw_round_trip trip;
+    if (!rw_prober_scout(&link->prober, message.ping_ns, &trip))
+        return;
+    send_message(link->sockets[0], &message);
+    Rw__DelayProbe probe = RW__DELAY_PROBE__INIT;
+    probe.sent_ns = trip.sent_ns;
+    probe.coordinator_ns = trip.coordinator_ns;
+    probe.received_ns = trip.received_ns;
+    if (trip.received_ns)
+        sample->probe = rw_arena_copy(arena, &probe, sizeof(probe));
+}
+
 uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool last,
                          struct rw_arena *arena)
 {
+    if (body->network)
+        scout(link, body->network, arena);
     ProtobufCBinaryData packed = rw_body_compress(link->compressor, body, arena);
 
     struct queued *entry = rw_calloc(1, sizeof(*entry) + packed.len);

@@ -40,6 +40,10 @@ void rw_prober_pong(struct rw_prober *prober, int64_t ping_ns, int64_t pong_ns, 
     if (ping_ns <= 0 || ping_ns > now_ns || pong_ns < 0)
         return;
     struct rw_round_trip trip = {ping_ns, pong_ns, now_ns}, *best = prober->best;
+    if (ping_ns == prober->scout.sent_ns) {
+        prober->scout = trip;
+        return;
+    }
     if (!best[0].sent_ns || pong_ns - ping_ns < best[0].coordinator_ns - best[0].sent_ns)
         best[0] = trip;
     if (!best[1].sent_ns || now_ns - pong_ns < best[1].received_ns - best[1].coordinator_ns)
@@ -56,6 +60,17 @@ void rw_prober_pong(struct rw_prober *prober, int64_t ping_ns, int64_t pong_ns, 
     prober->next_ns += early ? FIRST_PAUSE_NS << prober->rounds : LATER_PAUSE_NS;
     prober->rounds += early;
     prober->answers = 0;
+}
+
+bool rw_prober_scout(struct rw_prober *prober, int64_t now_ns, struct rw_round_trip *answered)
+{
+    struct rw_round_trip *scout = &prober->scout;
+    *answered = scout->received_ns ? *scout : (struct rw_round_trip){0};
+    if (prober->local || !prober->rounds || now_ns == prober->open_ping_ns ||
+        (scout->sent_ns && !scout->received_ns && now_ns - scout->sent_ns < PING_TIMEOUT_NS))
+        return false;
+    *scout = (struct rw_round_trip){.sent_ns = now_ns};
+    return true;
 }
 
 bool rw_prober_ready(const struct rw_prober *prober)

@@ -28,11 +28,16 @@ struct rw_prober {
     struct rw_round_trip best[2]; /* the quickest way out and the quickest way back */
     struct rw_round_trip kept[RW_PROBER_KEPT];
     size_t kept_count;
+    struct rw_round_trip scout; /* a single ping; `received_ns` is 0 until it is answered */
 };
 
 /* Whether to send a ping stamped `now_ns`. */
 bool rw_prober_ping(struct rw_prober *prober, int64_t now_ns);
 void rw_prober_pong(struct rw_prober *prober, int64_t ping_ns, int64_t pong_ns, int64_t now_ns);
+
+/* Takes the answer to the last scout, or all zeros. Returns whether to send a new one, stamped
+ * `now_ns`. */
+bool rw_prober_scout(struct rw_prober *prober, int64_t now_ns, struct rw_round_trip *answered);
 
 /* Whether enough pings were answered to place events in time. */
 bool rw_prober_ready(const struct rw_prober *prober);

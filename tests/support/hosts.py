@@ -31,6 +31,7 @@ from typing import Literal
 SUBNET = "10.77.0.0/24"
 SECOND_SUBNET = "10.78.0.0/24"
 SECOND_ADDRESS = "10.78.0.1"
+JOB_SUBNET = "10.79.0.0/24"
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SCRIPTS = Path(__file__).with_name("hosts.d")
@@ -69,7 +70,8 @@ class Hosts(Sequence[Host]):
     Host i, from 1, has a clock i * `clock_step_s` ahead of the hub's. `shell` is their login shell,
     and `environment` is added to each login's. With `second_network`, the hub's first interface has
     SECOND_ADDRESS, to which the hosts have no route ("unrouted") or which never answers them
-    ("silent"). Several instances may exist at once.
+    ("silent"). With `job_network`, each host also has an eth1 on a bridge of its own, which carries
+    MPI's data and does not reach the hub. Several instances may exist at once.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class Hosts(Sequence[Host]):
         shell: str = "sh",
         environment: Mapping[str, str] | None = None,
         second_network: Literal["unrouted", "silent"] | None = None,
+        job_network: bool = False,
     ) -> None:
         if not 1 <= count <= 240:
             raise ValueError("the subnet has room for 1 to 240 hosts")
@@ -89,6 +92,8 @@ class Hosts(Sequence[Host]):
         self._shell = _program(shell)
         self._environment = dict(environment or {})
         self._second_network = second_network
+        self._job_network = job_network
+        self.job_interface = "eth1" if job_network else "eth0"
         self._state = Path(tempfile.gettempdir(), self._run_id)
         self._namespaces: list[str] = []
         self._undo = contextlib.ExitStack()
@@ -161,7 +166,7 @@ class Hosts(Sequence[Host]):
             "plm_rsh_agent": self.ssh,
             "pml": "ob1",
             "btl": "self,vader,tcp",
-            "btl_tcp_if_include": SUBNET,
+            "btl_tcp_if_include": JOB_SUBNET if self._job_network else SUBNET,
             "oob_tcp_if_include": SUBNET,
             "mpi_yield_when_idle": "1",
         }
@@ -187,13 +192,41 @@ class Hosts(Sequence[Host]):
 
     # Faults
 
-    def throttle(self, host: Host, rate: str = "200mbit") -> None:
-        """Limits what `host` sends to `rate`, in tc's units."""
-        limit = ["tbf", "rate", rate, "burst", "64kb", "latency", "50ms"]
-        _run("tc", "-n", host.namespace, "qdisc", "replace", "dev", "eth0", "root", *limit)
+    def throttle(
+        self,
+        host: Host,
+        rate: str = "200mbit",
+        where: Literal["host", "uplink", "downlink"] = "host",
+        *,
+        interface: str | None = None,
+        burst: str = "64kb",
+    ) -> None:
+        """Limits a link of `host`, by default the job's, to `rate` in tc's units.
+
+        The queue is in the host and holds what it sends, or it is in the switch, where the host
+        cannot see it, and holds what the host sends ("uplink") or receives ("downlink").
+        """
+        interface = interface or self.job_interface
+        port = _port(host, interface)
+        owner, device = (host, interface) if where == "host" else (self.hub, port)
+        if where == "uplink":
+            device = f"up-{port}"
+            _ip(self.hub, f"link add {device} type ifb", f"link set {device} up")
+        limit = ["tbf", "rate", rate, "burst", burst, "latency", "50ms"]
+        _run("tc", "-n", owner.namespace, "qdisc", "replace", "dev", device, "root", *limit)
+        if where == "uplink":
+            redirect = f"u32 match u32 0 0 action mirred egress redirect dev {device}"
+            script = f"qdisc add dev {port} ingress\nfilter add dev {port} ingress {redirect}\n"
+            _run("tc", "-n", self.hub.namespace, "-batch", "-", stdin=script)
+
+    def police(self, host: Host, megabytes_per_s: int) -> None:
+        """Drops what `host` receives over the job's network beyond this rate, with no queue."""
+        limit = f"limit rate over {megabytes_per_s} mbytes/second"
+        _drop(host, f"iifname {self.job_interface} {limit}", table="policed")
 
     def unthrottle(self, host: Host) -> None:
-        _run("tc", "-n", host.namespace, "qdisc", "del", "dev", "eth0", "root")
+        """Lifts a throttle of the job's link whose queue is in the host."""
+        _run("tc", "-n", host.namespace, "qdisc", "del", "dev", self.job_interface, "root")
 
     def block(self, host: Host, port: int) -> None:
         """Silently drops TCP to and from `port` on the link of `host`, open connections included.
@@ -288,16 +321,23 @@ class Hosts(Sequence[Host]):
             "link add br0 address 02:00:00:00:00:01 type bridge",
             f"address add {self.hub.address}/24 dev br0",
             "link set br0 up",
+            *(("link add br1 type bridge", "link set br1 up") if self._job_network else ()),
         )
 
     def _make_host(self, host: Host) -> None:
         self._make_namespace(host)
+        self._connect(host, "eth0", "br0", host.address)
+        if self._job_network:
+            self._connect(host, "eth1", "br1", host.address.replace("10.77.", "10.79."))
+
+    def _connect(self, host: Host, interface: str, bridge: str, address: str) -> None:
+        port = _port(host, interface)
         _ip(
             self.hub,
-            f"link add {host.name} type veth peer name eth0 netns {host.namespace}",
-            f"link set {host.name} master br0 up",
+            f"link add {port} type veth peer name {interface} netns {host.namespace}",
+            f"link set {port} master {bridge} up",
         )
-        _ip(host, f"address add {host.address}/24 dev eth0", "link set eth0 up")
+        _ip(host, f"address add {address}/24 dev {interface}", f"link set {interface} up")
 
     def _silence_second_network(self) -> None:
         _drop(self.hub, f"iifname br0 ip daddr {SECOND_SUBNET}", table="second")
@@ -322,6 +362,11 @@ class Hosts(Sequence[Host]):
                 signal.pidfd_send_signal(pidfd, signal.SIGKILL)
         finally:
             os.close(pidfd)
+
+
+def _port(host: Host, interface: str) -> str:
+    """The hub's end of a host's interface."""
+    return host.name if interface == "eth0" else f"{host.name}-job"
 
 
 def _own_clock_offset_s() -> int:
