@@ -43,6 +43,7 @@ static size_t put_scalar(struct writer to, ProtobufCType type, const void *value
         put_double(to, *(const double *)value);
         return sizeof(double);
     case PROTOBUF_C_TYPE_INT32:
+    case PROTOBUF_C_TYPE_SINT32:
         yajl_gen_integer(json, *(const int32_t *)value);
         return sizeof(int32_t);
     case PROTOBUF_C_TYPE_UINT32:

@@ -12,3 +12,6 @@ foreach(source IN LISTS jobs)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE rw_open_mpi Threads::Threads m)
 endforeach()
+
+add_executable(page_sample page_sample.c)
+target_link_libraries(page_sample PRIVATE test_simulator rw_report)

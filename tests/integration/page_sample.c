@@ -1,0 +1,138 @@
+/* Prints the report.html of a simulated training job: page_sample JOB [RANKS [STEPS]].
+ * JOB is healthy, straggler, divergence, hang, or hostile, which is a straggler and a divergence
+ * with markup in all its text. Past 64 ranks a step is only work and one all-reduce. */
+#include "format.h"
+#include "json.h"
+#include "sim_notes.h"
+
+#include <math.h>
+#include <string.h>
+
+#define HOSTILE "</script><img src=x onerror=alert(1)>\"'&amp;<!--\n\x1b[31m\xff"
+#define BLOCKS 4
+
+struct job {
+    int ranks;
+    int steps;
+    int culprit;
+    int onset;
+    bool slow;
+    bool diverges;
+};
+
+static double slowness(struct job job, int rank, int step)
+{
+    return job.slow && rank == job.culprit && step >= job.onset;
+}
+
+static void run_pass(struct sim *sim, struct job job, int rank, int step, bool backward)
+{
+    sim_begin(sim, rank, backward ? RW_NAME_BACKWARD : RW_NAME_FORWARD,
+              backward ? "backward" : "forward");
+    for (int i = 0; i < 2 * BLOCKS; i++) {
+        char name[32];
+        snprintf(name, sizeof(name), "blocks.%d.%s", i / 2, i % 2 ? "mlp" : "attention");
+        double extra_ms = i == 5 && !backward ? 19 * slowness(job, rank, step) : 0;
+        sim_region(sim, rank, RW_NAME_LAYER, name, (2 + i % 2) * (1 + backward) + extra_ms, 0.04);
+    }
+    sim_end(sim, rank);
+}
+
+static void read_values(struct sim *sim, struct job job, int rank, int step)
+{
+    double loss = 1 + 5 * exp(-3.0 * step / job.steps) + 0.1 * sin(1.7 * step + 2.3 * rank);
+    bool differs = job.diverges && rank == job.culprit && step >= job.onset;
+    sim_scalar(sim, rank, "loss", loss);
+    sim_reading(sim, rank, "head.weight", RW_ROLE_LOCAL_GRADIENT, SIM_ALONE)->stats.norm = loss / 3;
+    struct rw_reading_note *weight =
+        sim_reading(sim, rank, "head.weight", RW_ROLE_PARAMETER, SIM_WORLD);
+    weight->stats.checksum = rw_mix(step + 1, differs + 1);
+    weight->stats.norm = 12 + 0.01 * step + 0.003 * differs;
+}
+
+static void train(struct sim *sim, struct job job, int step)
+{
+    for (int rank = 0; rank < job.ranks; rank++)
+        run_pass(sim, job, rank, step, false);
+    sim_collective(sim, SIM_WORLD, RW_OP_ALLGATHER, 1 << 16, 0.6);
+    for (int rank = 0; rank < job.ranks; rank++)
+        run_pass(sim, job, rank, step, true);
+    sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 32 << 20, 5);
+    sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1 << 20, 0.3);
+    sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 8, 0.03);
+    for (int rank = 0; rank < job.ranks; rank++)
+        read_values(sim, job, rank, step);
+    sim_steps(sim);
+}
+
+static void reduce(struct sim *sim, struct job job, int step)
+{
+    for (int rank = 0; rank < job.ranks; rank++)
+        sim_work(sim, rank, 40 + 12 * slowness(job, rank, step), 0.02);
+    sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 32 << 20, 5);
+}
+
+/* Leaves alone the text that the page's logic goes by. */
+static void make_hostile(ProtobufCMessage *message, struct rw_draft *draft)
+{
+    for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+        const char *values;
+        size_t count = rw_field_values(message, field, &values);
+        bool is_kind = message->descriptor == &rw__finding__descriptor && field->id == 1;
+        for (size_t j = 0; j < count && !is_kind; j++) {
+            if (field->type == PROTOBUF_C_TYPE_STRING)
+                ((char **)values)[j] = rw_draft_text(draft, HOSTILE);
+            else if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+                make_hostile(((ProtobufCMessage **)values)[j], draft);
+        }
+    }
+}
+
+static void spoil(struct rw_draft *draft)
+{
+    make_hostile(&draft->report->base, draft);
+    Rw__Finding *finding = rw_draft_finding(draft, HOSTILE, RW_LOW);
+    finding->title = rw_draft_text(draft, "a kind of tomorrow");
+    finding->description = finding->suggestion = rw_draft_text(draft, HOSTILE);
+    for (int32_t rank = 0; rank < 10; rank += rank == 6 ? 3 : 1)
+        RW_APPEND(draft, finding, ranks, rank);
+    rw_draft_metric(draft, finding, HOSTILE, 1);
+    rw_draft_gap(draft, HOSTILE, true, rw_draft_text(draft, HOSTILE));
+}
+
+int main(int argc, char **argv)
+{
+    const char *name = argc > 1 ? argv[1] : "";
+    bool hostile = strcmp(name, "hostile") == 0, hangs = strcmp(name, "hang") == 0;
+    struct job job = {.ranks = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 8,
+                      .steps = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 120,
+                      .slow = hostile || strcmp(name, "straggler") == 0,
+                      .diverges = hostile || strcmp(name, "divergence") == 0};
+    if (job.ranks < 2 || job.steps < 1 ||
+        !(job.slow || job.diverges || hangs || strcmp(name, "healthy") == 0)) {
+        fputs("usage: page_sample healthy|straggler|divergence|hang|hostile [RANKS [STEPS]]\n",
+              stderr);
+        return 2;
+    }
+    job.culprit = 2 * job.ranks / 3;
+    job.onset = job.steps / 3;
+
+    struct sim *sim = sim_create(job.ranks, 1);
+    sim->ranks_per_host = job.ranks > 64 ? 8 : 2;
+    for (int rank = 0; rank < job.ranks; rank++)
+        sim->ranks[rank].running = 1;
+    for (int step = 0; step < job.steps; step++) {
+        if (hangs && step + 1 == job.steps) {
+            sim->cut_ms = sim->ranks[0].now_ms + 200e3;
+            sim_work(sim, job.culprit, 1e6, 0);
+        }
+        (job.ranks > 64 ? reduce : train)(sim, job, step);
+    }
+    const Rw__Report *report = sim_report(sim);
+    if (hostile)
+        spoil(&sim->draft);
+    rw_render_html(report, stdout);
+    sim_destroy(sim);
+    return 0;
+}
