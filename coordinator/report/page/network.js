@@ -27,9 +27,34 @@ function drawBandwidth(attempt, width, rank = focused, height = 240) {
     x: { name: "size", say: sayBytes, log: true, binary: true }, y: { say: sayRate, log: true } });
 }
 
+function fitTable(attempt) {
+  const bounded = (name, key, boundKey, word, say) => ({ name, value: (row) => row[key] ?? row[boundKey],
+    cell: (row) => (known(row[key]) ? say(row[key]) : `${word} ${say(row[boundKey])}`) });
+  return table(attempt.rows("groups"), [
+    textField("group", "group"), textField("ranks", "members"), field("transfer", "transfer_s", saySeconds),
+    bounded("latency", "latency_s", "latency_at_most_s", "at most", saySeconds),
+    bounded("bandwidth", "bandwidth_gb_s", "bandwidth_at_least_gb_s", "at least", sayRate),
+    field("equal at", "crossover_bytes", sayBytes, "the size at which latency and bandwidth cost the same"),
+    textField("limit", "limit"), textField("in words", "description", "text name long"),
+  ], { first: 6, isFocused: (row) => row.ranks < attempt.size && listHas(row.members ?? "", focused) });
+}
+
+function interfaceTable(attempt) {
+  const rows = report.hosts.flatMap((host) => (host.network?.interfaces ?? []).map((row) => ({ ...host.network, ...row, host })));
+  const any = (name, key, say) => rows.some((row) => row[key]) && field(name, key, say);
+  return table(rows, [
+    { name: "host", kind: "text", value: (row) => row.host.name }, textField("interface", "name"),
+    field("speed", "speed_gb_s", sayRate), field("limited to", "limit_gb_s", sayRate),
+    field("sent", "sent_bytes", sayBytes), field("received", "received_bytes", sayBytes),
+    field("errors", "errors", sayCount), field("drops", "drops", sayCount), field("TCP rate", "tcp_gb_s", sayRate),
+    field("round trip", "tcp_round_trip_s", saySeconds), any("resent", "tcp_retransmitted", sayShare),
+    field("delay out", "delay_out_s", saySeconds), field("delay back", "delay_back_s", saySeconds),
+  ], { first: 8, sortBy: "sent", isFocused: (row) => row.host.name === attempt.hostOf(focused), isNamed: (row) => isBlamedHost(attempt, row.host) });
+}
+
 function networkSection(attempt) {
   const rows = trafficOf(attempt);
-  return rows.length > 0 && [
+  return [
     ratedOf(attempt).length > 0 && figure((width) => drawBandwidth(attempt, width)),
     table(rows, [
       textField("operation", "op"), textField("group", "group"), textField("ranks", "members"),
@@ -37,6 +62,7 @@ function networkSection(attempt) {
       field("wait", "wait_s", saySeconds, "in all calls, of the average rank"),
       field("transfer", "transfer_s", saySeconds, "in all calls, of the average rank"),
       field("bus bandwidth", "bus_gb_s", sayRate),
-    ], { first: 8, isFocused: (row) => row.ranks < attempt.size && listHas(row.members, focused) })];
+    ], { first: 8, isFocused: (row) => row.ranks < attempt.size && listHas(row.members, focused) }),
+    titled("Latency and bandwidth of each group", fitTable(attempt)), titled("Interfaces", interfaceTable(attempt))];
 }
 

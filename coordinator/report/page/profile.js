@@ -9,8 +9,8 @@ const slowestIsFocused = (spread) => spread?.ranks > 1 && spread.max_rank === fo
 
 function spreadFields(attempt, spreadOf) {
   const spread = (row) => (spreadOf(row)?.ranks > 1 ? spreadOf(row) : null);
-  return [rankField(attempt, "slowest rank", (row) => spread(row)?.max_rank),
-    { name: "over the median", say: signed(sayShare), about: "the slowest rank's time against the median rank's",
+  return [rankField(attempt, "most on rank", (row) => spread(row)?.max_rank),
+    { name: "over the median", say: signed(sayShare), about: "that rank's time against the median rank's",
       value: (row) => (spread(row)?.median_s > 0 ? spread(row).max_s / spread(row).median_s - 1 : undefined) }];
 }
 
@@ -31,11 +31,11 @@ function layerTable(attempt) {
 function kernelTable(attempt) {
   const rows = [...attempt.rows("kernels"), ...attempt.rows("copies")];
   return table(rows, [
-    { ...nameField("kernel"), cell: (row) => html("span", { title: row.name }, shorten(row.name, 110)) },
+    { ...textField("kernel", "name", "text name long"), cell: (row) => html("span", { title: row.name }, shorten(row.name.replace(/^void /, ""), 100)) },
     textField("kind", "kind"), barField("time", rows, (row) => row.total_s),
     field("total", "total_s", saySeconds), field("count", "count", sayCount), field("mean", "mean_s", saySeconds),
     field("longest", "max_s", saySeconds), field("occupancy", "occupancy", sayShare), field("rate", "gb_s", sayRate),
-    ...spreadFields(attempt, (row) => row.spread),
+    ...spreadFields(attempt, (row) => (row.kind === "collective" ? null : row.spread)), // its longest is a victim's
   ], { sortBy: "total", isFocused: (row) => slowestIsFocused(row.spread), isNamed: (row) => isLocation(attempt, row.name) });
 }
 

@@ -60,7 +60,7 @@ function sayWaits(timeline, [most], whole) {
   const share = most && most.ticks / most.waiters.length / timeline.ticks;
   if (!(share >= LEAST_ARROW_WAIT)) return "";
   const who = whole ? sayRanks(most.waiters, 3) : `${most.waiters.length} of the ${timeline.lanes.length} ranks kept`;
-  return `${who[0].toUpperCase()}${who.slice(1)} waited ${most.waiters.length > 1 ? "on average " : ""}` +
+  return `${capital(who)} waited ${most.waiters.length > 1 ? "on average " : ""}` +
     `${saySeconds(share * timeline.duration_s)} for rank ${most.rank}. `;
 }
 

@@ -24,7 +24,7 @@ function drawValues(row, width, marks, height) {
   const points = pointsOf(row.history);
   const [low, high] = [smallest(points.map((p) => p.low)), largest(points.map((p) => p.high))];
   const log = low > 0 && high > LOG_SPAN * low;
-  return chart(width, { title: `${row.role ? "The " : ""}${seriesName(row)}, by step.`, marks, height,
+  return chart(width, { title: `The ${seriesName(row)}, by step.`, marks, height,
     about: (points.some((p) => p.high > p.low) ? "The band spans the lowest and the highest rank." : "") + (log ? " The scale is logarithmic." : ""),
     x: STEP_AXIS, y: { say: sayNumber, log, zero: low >= 0 }, series: [{ name: "mean of the ranks", points }] });
 }

@@ -31,6 +31,15 @@ const sayRate = (gbPerSecond) => inUnits(gbPerSecond * 1e9, 1000, ["B/s", "kB/s"
 const signed = (say) => (value) => (value > 0 ? "+" : "") + say(value);
 const saySteps = (first, last) => (first === last ? `step ${first}` : `steps ${first}-${last}`);
 
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+// A metric's name less its unit, and how to say its values.
+function unitOf(metric) {
+  const [ending, say] = [["_gb_s", sayRate], ["_per_s", sayAmount], ["_s", saySeconds], ["_bytes", sayBytes]]
+    .find(([text]) => metric.endsWith(text)) ?? ["", sayNumber];
+  return { name: metric.slice(0, metric.length - (say === sayAmount ? 0 : ending.length)).replaceAll("_", " "), say };
+}
+
 // As [first, last] pairs.
 function runsOf(ranks) {
   const runs = [];
