@@ -132,7 +132,7 @@ def test_one_rank_of_4096_has_a_row_of_its_own(page, sample):
     assert "rank 2730" in text(page, "#timeline text.culprit")
     assert page.texts("#ranks tbody td:first-child")[0] == "2730"
     # Its band, among the 64, must lead to it too.
-    page.one("#steps .frame").send_keys(DOWN * (3 + 2730 // 64), END)
+    page.one("#steps .frame").send_keys(DOWN * (2 + 2730 // 64), END)
     assert text(page, "#tip").startswith("rank 2730 (node341)")
 
 

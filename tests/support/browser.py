@@ -51,6 +51,8 @@ class Browser:
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [scheme]})
         self.driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not script})
+        corner = {"type": "mouseMoved", "x": 0, "y": 0}  # so that it points at no picture
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", corner)
         self.driver.get(Path(path).resolve().as_uri())
         if script:
             done = "body[data-drawn], #findings + .note"
