@@ -11,10 +11,17 @@
 
 /* Each sees, in the draft, the findings of those before it. */
 static const struct rw_detector *const detectors[] = {
-    &rw_death_detector,      &rw_hang_detector,          &rw_non_finite_detector,
-    &rw_divergence_detector, &rw_straggler_detector,     &rw_gradient_outlier_detector,
-    &rw_slow_link_detector,  &rw_network_bound_detector, &rw_gradient_health_detector,
-    &rw_gpu_adviser,         &rw_bottleneck_detector,    &rw_views_detector,
+    &rw_hang_detector,
+    &rw_non_finite_detector,
+    &rw_divergence_detector,
+    &rw_straggler_detector,
+    &rw_gradient_outlier_detector,
+    &rw_slow_link_detector,
+    &rw_network_bound_detector,
+    &rw_gradient_health_detector,
+    &rw_gpu_adviser,
+    &rw_bottleneck_detector,
+    &rw_views_detector,
     &rw_present_detector,
 };
 
@@ -54,6 +61,13 @@ static void **states_of(struct rw_analysis *analysis, const struct rw_attempt *a
     return analysis->attempts.items[attempt->index].detectors;
 }
 
+static bool is_news(const Rw__Finding *finding)
+{
+    return (finding->hang && finding->hang->cleared) ||
+           (rw_severity_parse(finding->severity) >= RW_MEDIUM &&
+            strcmp(finding->kind, "bottleneck") != 0);
+}
+
 static void announce(struct rw_analysis *analysis, const struct rw_attempt *attempt,
                      size_t detector)
 {
@@ -70,10 +84,9 @@ static void announce(struct rw_analysis *analysis, const struct rw_attempt *atte
         uint64_t key = rw_mix_text(attempt->index, finding->kind);
         for (size_t j = 0; j < finding->n_ranks; j++)
             key = rw_mix(key, finding->ranks[j]);
-        if (finding->hang && finding->has_first_step) /* a job can hang again */
-            key = rw_mix(key, finding->first_step);
-        if (rw_severity_parse(finding->severity) >= RW_MEDIUM &&
-            strcmp(finding->kind, "bottleneck") != 0 && !rw_map_get(&analysis->announced, key)) {
+        if (finding->hang) /* a job can hang again */
+            key = rw_mix(key, 2 * finding->hang->number + finding->hang->cleared);
+        if (is_news(finding) && !rw_map_get(&analysis->announced, key)) {
             rw_map_put(&analysis->announced, key, analysis);
             analysis->listener.finding(analysis->listener.context, finding);
         }

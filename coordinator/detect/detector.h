@@ -36,7 +36,6 @@ extern const struct rw_detector rw_gradient_outlier_detector;
 extern const struct rw_detector rw_gradient_health_detector;
 extern const struct rw_detector rw_hang_detector;
 extern const struct rw_detector rw_gpu_adviser;
-extern const struct rw_detector rw_death_detector;
 extern const struct rw_detector rw_slow_link_detector;
 extern const struct rw_detector rw_bottleneck_detector;
 extern const struct rw_detector rw_views_detector;
