@@ -1,5 +1,7 @@
 #include "fold.h"
 
+#include "bounds.h"
+#include "chunk.h"
 #include "map.h"
 
 #include <math.h>
@@ -18,11 +20,23 @@
 /* Past this many waiting activities, they are folded whatever may still come. */
 #define MAX_PENDING (1 << 20)
 
+/* A sample keeps the launches in a 64th of the time twice over: in short stretches, which a short
+ * run has too, and in long ones, which hold whole steps. At up to 6 bytes each, that is under 2 KB
+ * for 10,000 kernels. A GPU's first launches are kept too, so that a trial run has them all. */
+#define SAMPLE_ONE_IN 64
+#define SHORT_STRETCH_NS (125 * RW_MS)
+#define LONG_STRETCH_NS (2 * RW_SECOND)
+#define FIRST_LAUNCHES 4096
+
+/* In one message, so that the batch of a host's ranks stays within its limit. */
+#define MAX_LAUNCHES (1 << 17)
+
 struct interval {
     int64_t begin_ns;
     int64_t end_ns;
     uint32_t stream;
     enum rw_name_kind kind;
+    uint32_t row;
 };
 
 struct span {
@@ -35,6 +49,7 @@ struct span {
 struct row {
     Rw__Activity message;
     struct rw_activity longest;
+    uint32_t index;
 };
 
 struct rw_fold {
@@ -57,6 +72,11 @@ struct rw_fold {
     RW_VECTOR(struct row *) rows;
     struct rw_map row_index;
     RW_VECTOR(Rw__Pool) pools;
+
+    RW_VECTOR(struct interval) launches;
+    uint64_t added;
+    bool samples;
+    int64_t shared_offset_ns;
 };
 
 struct rw_fold *rw_fold_create(uint32_t device)
@@ -76,6 +96,7 @@ void rw_fold_destroy(struct rw_fold *fold)
     free(fold->spans.items);
     free(fold->rows.items);
     free(fold->pools.items);
+    free(fold->launches.items);
     free(fold);
 }
 
@@ -194,6 +215,21 @@ static void sweep_until(struct rw_fold *fold, int64_t until_ns)
     memmove(pending, pending + done, fold->pending.count * sizeof(*pending));
 }
 
+void rw_fold_sample(struct rw_fold *fold, int64_t shared_offset_ns)
+{
+    fold->samples = true;
+    fold->shared_offset_ns = shared_offset_ns;
+}
+
+static bool is_kept(const struct rw_fold *fold, int64_t begin_ns)
+{
+    uint64_t shared_ns = (uint64_t)begin_ns + (uint64_t)fold->shared_offset_ns;
+    return fold->launches.count < MAX_LAUNCHES &&
+           (!fold->samples || fold->added < FIRST_LAUNCHES ||
+            shared_ns / SHORT_STRETCH_NS % SAMPLE_ONE_IN == 0 ||
+            shared_ns / LONG_STRETCH_NS % SAMPLE_ONE_IN == 0);
+}
+
 void rw_fold_add(struct rw_fold *fold, const struct rw_activity *activity, enum rw_name_kind kind)
 {
     uint64_t key = (uint64_t)activity->name << 32 | activity->region;
@@ -203,6 +239,7 @@ void rw_fold_add(struct rw_fold *fold, const struct rw_activity *activity, enum 
         row = rw_calloc(1, sizeof(*row));
         rw__activity__init(&row->message);
         row->message.min_ns = ns;
+        row->index = fold->rows.count;
         rw_map_put(&fold->row_index, key, row);
         RW_PUSH(fold->rows, row);
     }
@@ -218,8 +255,12 @@ void rw_fold_add(struct rw_fold *fold, const struct rw_activity *activity, enum 
         sums->rated_ns += ns;
         sums->occupied_ns += (uint64_t)(activity->occupancy * (double)ns + 0.5);
     }
-    RW_PUSH(fold->pending,
-            (struct interval){activity->begin_ns, activity->end_ns, activity->stream, kind});
+    struct interval interval = {activity->begin_ns, activity->end_ns, activity->stream, kind,
+                                row->index};
+    if (is_kept(fold, activity->begin_ns))
+        RW_PUSH(fold->launches, interval);
+    fold->added++;
+    RW_PUSH(fold->pending, interval);
     if (fold->pending.count == MAX_PENDING)
         sweep_until(fold, INT64_MAX);
 }
@@ -276,6 +317,52 @@ static Rw__Activity *take_row(const struct row *row, struct rw_arena *arena)
     return message;
 }
 
+static Rw__Launches *take_launches(struct rw_fold *fold, struct rw_arena *arena)
+{
+    size_t count = fold->launches.count;
+    if (count == 0)
+        return NULL;
+    qsort(fold->launches.items, count, sizeof(struct interval), compare_intervals);
+    Rw__Launches out = RW__LAUNCHES__INIT;
+    out.time_shift = RW_TIME_SHIFT;
+    out.n_activities = out.n_streams = out.n_gaps = out.n_durations = count;
+    out.activities = rw_arena_alloc(arena, count * sizeof(*out.activities));
+    out.streams = rw_arena_alloc(arena, count * sizeof(*out.streams));
+    out.gaps = rw_arena_alloc(arena, count * sizeof(*out.gaps));
+    out.durations = rw_arena_alloc(arena, count * sizeof(*out.durations));
+    int64_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct interval *launch = &fold->launches.items[i];
+        int64_t begin = launch->begin_ns >> RW_TIME_SHIFT;
+        out.activities[i] = launch->row;
+        out.streams[i] = launch->stream;
+        out.gaps[i] = begin - end;
+        end = launch->end_ns >> RW_TIME_SHIFT;
+        out.durations[i] = end - begin;
+    }
+    fold->launches.count = 0;
+    return rw_arena_copy(arena, &out, sizeof(out));
+}
+
+bool rw_launches_next(const Rw__Device *device, struct rw_launch_cursor *cursor)
+{
+    const Rw__Launches *launches = device->launches;
+    size_t at = cursor->taken;
+    if (!launches || launches->time_shift > 32 || at >= launches->n_activities ||
+        at >= launches->n_streams || at >= launches->n_gaps || at >= launches->n_durations)
+        return false;
+    uint32_t shift = launches->time_shift;
+    uint64_t begin = ((uint64_t)cursor->end_ns >> shift) + (uint64_t)launches->gaps[at];
+    uint64_t duration = launches->durations[at];
+    if ((begin | duration | (begin + duration)) >= RW_MAX_TIME_NS >> shift ||
+        launches->activities[at] >= device->n_activities)
+        return false;
+    *cursor = (struct rw_launch_cursor){at + 1, device->activities[launches->activities[at]],
+                                        launches->streams[at], (int64_t)(begin << shift),
+                                        (int64_t)((begin + duration) << shift)};
+    return true;
+}
+
 static void take_totals(struct rw_fold *fold, Rw__Device *device, struct rw_arena *arena)
 {
     device->activities = rw_arena_alloc(arena, fold->rows.count * sizeof(Rw__Activity *));
@@ -285,6 +372,7 @@ static void take_totals(struct rw_fold *fold, Rw__Device *device, struct rw_aren
     for (size_t i = 0; i < fold->pools.count; i++)
         device->pools[device->n_pools++] =
             rw_arena_copy(arena, &fold->pools.items[i], sizeof(Rw__Pool));
+    device->launches = take_launches(fold, arena);
     fold->rows.count = fold->pools.count = 0;
     rw_map_clear(&fold->row_index, free);
 }

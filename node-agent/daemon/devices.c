@@ -48,6 +48,12 @@ void rw_devices_drained(struct rw_devices *devices)
     devices->until_ns = devices->looked_until_ns;
 }
 
+/* Hosts agree on the wall clock, near enough for a sample of whole stretches. */
+static void sample_by_wall_clock(struct rw_fold *fold)
+{
+    rw_fold_sample(fold, rw_clock_ns(CLOCK_REALTIME) - rw_monotonic_ns());
+}
+
 static struct rw_fold *fold_of(struct rw_devices *devices, const struct rw_notes *notes,
                                uint32_t name)
 {
@@ -57,8 +63,10 @@ static struct rw_fold *fold_of(struct rw_devices *devices, const struct rw_notes
     const Rw__Name *known = rw_notes_name(notes, name);
     if (!known || known->kind != RW_NAME_DEVICE || devices->list.count == MAX_DEVICES)
         return NULL;
-    RW_PUSH(devices->list, (struct rw_used_device){name, rw_fold_create(name)});
-    return devices->list.items[devices->list.count - 1].fold;
+    struct rw_fold *fold = rw_fold_create(name);
+    sample_by_wall_clock(fold);
+    RW_PUSH(devices->list, (struct rw_used_device){name, fold});
+    return fold;
 }
 
 static bool in_order(int64_t begin_ns, int64_t end_ns, int64_t now_ns)
@@ -140,6 +148,7 @@ void rw_devices_take(struct rw_devices *devices, struct rw_notes *notes, Rw__Pro
     process->devices = rw_arena_alloc(arena, devices->list.count * sizeof(Rw__Device *));
     for (size_t i = 0; i < devices->list.count; i++) {
         Rw__Device *device = rw_fold_take(devices->list.items[i].fold, until_ns, totals, arena);
+        sample_by_wall_clock(devices->list.items[i].fold);
         rw_notes_use(notes, device->name, arena);
         for (size_t row = 0; row < device->n_activities; row++) {
             rw_notes_use(notes, device->activities[row]->name, arena);
