@@ -14,6 +14,9 @@
 #define RW_SEGMENT_FORMAT "%s/%08u" RW_SEGMENT_SUFFIX
 #define RW_SUMMARY_FILE "summary" RW_SEGMENT_SUFFIX
 
+/* The writer locks its segment from here on: past all data, as some file systems enforce locks. */
+#define RW_WRITER_LOCK_AT (1LL << 40)
+
 struct rw_frame {
     uint32_t version;
     int64_t time_ns;

@@ -11,7 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int read_frames(struct rw_journal_reader *reader, const uint8_t *data, size_t bytes)
+/* `tail_bytes` are the damaged ones after the last sound frame. */
+static int read_frames(struct rw_journal_reader *reader, const uint8_t *data, size_t bytes,
+                       uint64_t *tail_bytes)
 {
     for (const uint8_t *end = data + bytes; data < end;) {
         struct rw_frame frame;
@@ -19,6 +21,7 @@ static int read_frames(struct rw_journal_reader *reader, const uint8_t *data, si
             const uint8_t *next = memmem(data + 1, end - data - 1, RW_FRAME_MAGIC, 4);
             next = next ? next : end;
             reader->damaged_bytes += next - data;
+            *tail_bytes += next - data;
             data = next;
             continue;
         }
@@ -36,14 +39,22 @@ static int read_frames(struct rw_journal_reader *reader, const uint8_t *data, si
             reader->damaged_bytes += RW_FRAME_HEADER_BYTES + frame.length;
         }
         rw_arena_clear(&arena);
+        *tail_bytes = 0;
         data = frame.payload + frame.length;
     }
     return 0;
 }
 
+static bool has_writer(int fd)
+{
+    struct flock lock = {.l_type = F_RDLCK, .l_start = RW_WRITER_LOCK_AT};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 static int read_open_file(struct rw_journal_reader *reader, int fd)
 {
-    struct stat status;
+    struct stat status, later;
+    reader->growing = has_writer(fd);
     if (fstat(fd, &status) < 0)
         return -errno;
     if (!S_ISREG(status.st_mode))
@@ -53,8 +64,12 @@ static int read_open_file(struct rw_journal_reader *reader, int fd)
     void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)
         return -errno;
-    int result = read_frames(reader, data, status.st_size);
+    uint64_t tail_bytes = 0;
+    int result = read_frames(reader, data, status.st_size, &tail_bytes);
     munmap(data, status.st_size);
+    reader->growing |= fstat(fd, &later) == 0 && later.st_size > status.st_size;
+    if (reader->growing)
+        reader->damaged_bytes -= tail_bytes; /* a frame that is half written */
     return result;
 }
 
@@ -85,6 +100,23 @@ int rw_journal_read(struct rw_journal_reader *reader, const char *recording)
     }
     free(segments.items);
     return result;
+}
+
+bool rw_journal_has_writer(const char *recording)
+{
+    struct rw_numbers segments = rw_recording_segments(recording);
+    bool found = false;
+    /* The writer may be between two segments. */
+    for (size_t i = segments.count; i-- > 0 && i + 2 >= segments.count && !found;) {
+        char *path = rw_format(RW_SEGMENT_FORMAT, recording, segments.items[i]);
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        found = fd >= 0 && has_writer(fd);
+        if (fd >= 0)
+            close(fd);
+        free(path);
+    }
+    free(segments.items);
+    return found;
 }
 
 int rw_journal_read_summary(struct rw_journal_reader *reader, const char *recording)

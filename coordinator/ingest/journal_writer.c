@@ -81,6 +81,8 @@ static int start_segment(struct rw_journal_writer *writer, int64_t time_ns)
     free(path);
     if (fd < 0)
         return -error;
+    /* Readers tell by this that the run goes on. A file system may offer no locks. */
+    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = RW_WRITER_LOCK_AT});
     if (writer->fd >= 0)
         close(writer->fd);
     writer->fd = fd;
