@@ -3,31 +3,64 @@
 #include "analysis.h"
 #include "frame.h"
 #include "journal_reader.h"
+#include "recording.h"
 #include "say.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 struct replay {
-    struct rw_analysis *analysis;
+    struct rw_analysis *analysis; /* or else the model alone */
+    struct rw_model *model;
+    const struct rw_step_range *steps; /* that are measured, in place of the run's options */
     struct rw_draft *draft;
     bool summarised;
     bool ended;
 };
 
+char *rw_replay_find(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        rw_say("cannot read the folder %s: %s", folder, strerror(errno));
+        return NULL;
+    }
+    closedir(listing);
+    char *recording = rw_recording_find(folder);
+    if (!recording)
+        rw_say(
+            "%s is no rankwatch recording: it has no journal; give the folder of a `rankwatch run`",
+            folder);
+    return recording;
+}
+
 static void take_summary(void *context, int64_t time_ns, const Rw__Frame *frame)
 {
     struct replay *replay = context;
     (void)time_ns;
-    replay->summarised |= rw_draft_load(replay->draft, frame->summary);
+    replay->summarised |= replay->steps || rw_draft_load(replay->draft, frame->summary);
 }
 
 static void take_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
 {
     struct replay *replay = context;
+    Rw__Frame fed = *frame;
+    Rw__SegmentStart start;
+    if (frame->segment && replay->steps) {
+        const struct rw_step_range *steps = replay->steps;
+        start = *frame->segment;
+        start.warm_up_steps = steps->first + 1;
+        start.max_steps = steps->last == UINT64_MAX ? 0 : steps->last - steps->first + 1;
+        start.max_time_ns = 0;
+        fed.segment = &start;
+    }
     replay->ended |= frame->end != NULL;
-    rw_analysis_feed(replay->analysis, time_ns, frame);
+    if (replay->analysis)
+        rw_analysis_feed(replay->analysis, time_ns, &fed);
+    else
+        rw_model_feed(replay->model, time_ns, &fed);
 }
 
 static int analyse(struct replay *replay, struct rw_journal_reader *reader, const char *recording,
@@ -47,10 +80,29 @@ static int analyse(struct replay *replay, struct rw_journal_reader *reader, cons
     return result;
 }
 
+static bool was_read(struct rw_journal_reader *reader, const char *recording, int result)
+{
+    if (result == -EPROTO)
+        rw_say("%s has journal format %u, and this rankwatch reads up to %d; use a newer one",
+               reader->failed_path, reader->newer_version, RW_JOURNAL_VERSION);
+    else if (result < 0)
+        rw_say("cannot read %s: %s", reader->failed_path, strerror(-result));
+    else if (reader->frames == 0)
+        rw_say("%s is no rankwatch recording: none of its files holds a sound frame", recording);
+    free(reader->failed_path);
+    return result == 0 && reader->frames;
+}
+
 static void add_gaps(const struct replay *replay, const struct rw_journal_reader *reader)
 {
     struct rw_draft *draft = replay->draft;
-    if (reader->damaged_bytes || reader->missing_segments)
+    bool capped = replay->summarised && replay->steps;
+    if (capped)
+        rw_draft_gap(draft, "journal_partial", false,
+                     rw_draft_text(draft, "The journal lacks some detail, for its cap "
+                                          "(--max-journal) or a failed write. With --steps, this "
+                                          "report has only what is left."));
+    if (reader->damaged_bytes || (reader->missing_segments && !capped))
         rw_draft_gap(draft, "journal_damaged", false,
                      rw_draft_text(draft,
                                    "The journal has %" PRIu64 " damaged bytes and lacks %u of its "
@@ -58,26 +110,57 @@ static void add_gaps(const struct replay *replay, const struct rw_journal_reader
                                    reader->damaged_bytes, reader->missing_segments));
 }
 
+/* The frames alone cannot tell a run that goes on from one that was killed. */
+static void say_running(struct rw_draft *draft)
+{
+    Rw__Report *report = draft->report;
+    for (size_t i = 0; i < report->n_gaps; i++) {
+        if (strcmp(report->gaps[i]->kind, "journal_unfinished") != 0)
+            continue;
+        report->gaps[i]->description =
+            rw_draft_text(draft, "What the job does from now on: it is still running.");
+        report->summary = rw_draft_text(
+            draft, "%s The job is still running, and this is the run so far.", report->summary);
+    }
+}
+
+static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd *end)
+{
+    bool running = rw_journal_has_writer(recording);
+    struct rw_journal_reader reader = {.frame = take_summary, .context = replay};
+    int result = rw_journal_read_summary(&reader, recording);
+    if (result == 0 && (!replay->summarised || replay->steps))
+        result = analyse(replay, &reader, recording, end);
+    if (!was_read(&reader, recording, result))
+        return false;
+    add_gaps(replay, &reader);
+    if (end)
+        RW_SET(replay->draft->report->job, exit_status, end->exit_status);
+    else if (running || reader.growing)
+        say_running(replay->draft);
+    return true;
+}
+
 bool rw_replay(const char *recording, Rw__JobEnd *end, struct rw_draft *draft)
 {
-    struct replay replay = {.draft = draft};
-    struct rw_journal_reader reader = {.frame = take_summary, .context = &replay};
-    int result = rw_journal_read_summary(&reader, recording);
-    if (result == 0 && !replay.summarised)
-        result = analyse(&replay, &reader, recording, end);
+    return make_report(&(struct replay){.draft = draft}, recording, end);
+}
 
-    if (result == -EPROTO)
-        rw_say("%s has journal format %u, and this rankwatch reads up to %d; use a newer one",
-               reader.failed_path, reader.newer_version, RW_JOURNAL_VERSION);
-    else if (result < 0)
-        rw_say("cannot read %s: %s", reader.failed_path, strerror(-result));
-    else if (reader.frames == 0)
-        rw_say("%s is no rankwatch recording: none of its files holds a sound frame", recording);
-    free(reader.failed_path);
-    if (result < 0 || reader.frames == 0)
-        return false;
-    add_gaps(&replay, &reader);
-    if (end)
-        RW_SET(draft->report->job, exit_status, end->exit_status);
-    return true;
+bool rw_replay_steps(const char *recording, struct rw_step_range steps, struct rw_draft *draft)
+{
+    return make_report(&(struct replay){.draft = draft, .steps = &steps}, recording, NULL);
+}
+
+struct rw_model *rw_replay_model(const char *recording, struct rw_model_listener listener,
+                                 bool whole)
+{
+    static const struct rw_step_range all = {0, UINT64_MAX};
+    struct replay replay = {.model = rw_model_create(listener), .steps = whole ? &all : NULL};
+    struct rw_journal_reader reader = {.frame = take_frame, .context = &replay};
+    if (!was_read(&reader, recording, rw_journal_read(&reader, recording))) {
+        rw_model_destroy(replay.model);
+        return NULL;
+    }
+    rw_model_finish(replay.model);
+    return replay.model;
 }

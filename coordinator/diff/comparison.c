@@ -1,0 +1,312 @@
+#include "comparison.h"
+
+#include "changes.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#define DIFF_SCHEMA 1
+#define MAX_PATH_BYTES 4096
+
+/* Smaller differences between the machines are not worth a note. */
+#define NOTABLE 0.03
+
+struct comparison {
+    const struct rw_compared *sides;
+    struct rw_run *runs[2];
+    struct rw_leeway leeway;
+    struct rw_draft *draft;
+    Rw__Diff *diff;
+};
+
+static const char *const side_names[] = {"before", "after"};
+
+#define NOTE(comparison, ...)                                                                      \
+    RW_APPEND((comparison)->draft, (comparison)->diff, notes,                                      \
+              rw_draft_text((comparison)->draft, __VA_ARGS__))
+
+static Rw__DiffRun *describe_run(const struct rw_compared *side, struct rw_draft *draft)
+{
+    Rw__DiffRun *out = rw_draft_message(draft, &rw__diff_run__descriptor);
+    const Rw__JobReport *job = side->report->job;
+    out->path = rw_draft_text(draft, "%.*s", MAX_PATH_BYTES, side->path);
+    rw_make_printable(out->path);
+    out->ranks = job->ranks;
+    out->has_steps = job->has_steps;
+    out->steps = job->steps;
+    out->imported = job->imported;
+    out->verdict = rw_draft_text(draft, "%s", side->report->verdict);
+    return out;
+}
+
+static bool is(const char *text, const char *other)
+{
+    return text && strcmp(text, other) == 0;
+}
+
+static bool is_fault(const Rw__Finding *finding)
+{
+    return rw_severity_parse(finding->severity) >= RW_MEDIUM && !is(finding->kind, "bottleneck") &&
+           !is(finding->kind, "gradient_health");
+}
+
+/* Of the worst finding of this kind, or -1. Ranks are not compared: a bad host gets other ones. */
+static int worst_of_kind(const Rw__Report *report, const char *kind)
+{
+    int worst = -1;
+    for (size_t i = 0; i < report->n_findings; i++)
+        if (is(report->findings[i]->kind, kind))
+            worst = (int)rw_max(worst, rw_severity_parse(report->findings[i]->severity));
+    return worst;
+}
+
+static void add_fault(struct comparison *comparison, const char *kind, const char *status,
+                      const char *severity, const char *title)
+{
+    struct rw_draft *draft = comparison->draft;
+    Rw__DiffFault *fault = rw_draft_message(draft, &rw__diff_fault__descriptor);
+    fault->kind = rw_draft_text(draft, "%s", kind);
+    fault->status = rw_draft_text(draft, "%s", status);
+    fault->severity = severity ? rw_draft_text(draft, "%s", severity) : NULL;
+    fault->title = rw_draft_text(draft, "%s", title);
+    RW_APPEND(draft, comparison->diff, faults, fault);
+}
+
+/* A busy machine gives a healthy job these now and then, so they count only if the step shows it.
+ */
+static bool may_be_the_machine(const Rw__Finding *finding)
+{
+    return is(finding->kind, "network_bound") || is(finding->kind, "slowdown") ||
+           is(finding->kind, "imbalance") || is(finding->cause, "cpu_contention");
+}
+
+static void compare_faults(struct comparison *comparison)
+{
+    const Rw__Report *before = comparison->sides[0].report, *after = comparison->sides[1].report;
+    if (after->job->exit_status != 0 && before->job->exit_status == 0)
+        add_fault(comparison, "exit_status", "new", rw_severity_names[RW_CRITICAL],
+                  rw_draft_text(comparison->draft, "the job exited with status %d",
+                                after->job->exit_status));
+    const Rw__Diff *diff = comparison->diff;
+    bool slower = diff->n_step && (diff->step[0]->severity || diff->step[1]->severity);
+    for (size_t i = 0; i < after->n_findings; i++) {
+        const Rw__Finding *finding = after->findings[i];
+        if (!is_fault(finding))
+            continue;
+        int earlier = worst_of_kind(before, finding->kind);
+        /* A finding near a threshold falls on either side of it. */
+        if (earlier >= 0 && earlier + 1 >= rw_severity_parse(finding->severity))
+            add_fault(comparison, finding->kind, "both", NULL, finding->title);
+        else
+            add_fault(comparison, finding->kind, earlier < 0 ? "new" : "worse",
+                      may_be_the_machine(finding) && !slower ? rw_severity_names[RW_LOW]
+                                                             : finding->severity,
+                      finding->title);
+    }
+    for (size_t i = 0; i < before->n_findings; i++)
+        if (is_fault(before->findings[i]) && worst_of_kind(after, before->findings[i]->kind) < 0)
+            add_fault(comparison, before->findings[i]->kind, "gone", NULL,
+                      before->findings[i]->title);
+}
+
+static void note_side(struct comparison *comparison, int side)
+{
+    const Rw__Report *report = comparison->sides[side].report;
+    const struct rw_run *run = comparison->runs[side];
+    if (report->n_attempts > 1)
+        NOTE(comparison, "The run %s has %zu launches; only the longest is timed.",
+             side_names[side], report->n_attempts);
+    if (run->steps < RW_FEWEST_SAMPLES)
+        NOTE(comparison,
+             "The run %s has %" PRIu64 " timed step%s after its warm-up, and it takes %d to know "
+             "their noise.",
+             side_names[side], run->steps, rw_plural(run->steps), RW_FEWEST_SAMPLES);
+    if (run->too_many_parts)
+        NOTE(comparison, "The run %s has more parts than are compared.", side_names[side]);
+    for (size_t i = 0; i < report->n_gaps; i++)
+        if (strncmp(report->gaps[i]->kind, "journal_", strlen("journal_")) == 0)
+            NOTE(comparison, "Only what is in the journal of the run %s is compared. %s",
+                 side_names[side], report->gaps[i]->description);
+}
+
+static void note_common_change(struct comparison *comparison, bool kernels)
+{
+    for (size_t i = 0; i < comparison->diff->n_parts; i++) {
+        const Rw__Change *part = comparison->diff->parts[i];
+        if (!part->has_common_change || is(part->kind, "kernel") != kernels)
+            continue;
+        if (fabs(part->common_change) >= NOTABLE && !is(part->status, "same"))
+            NOTE(comparison,
+                 "%s took %.0f%% %s all alike, as on a %s machine. The change of each is what it "
+                 "has beyond that.",
+                 kernels ? "Kernels" : "Phases and layers", 100 * fabs(part->common_change),
+                 part->common_change > 0 ? "longer" : "less",
+                 part->common_change > 0 ? "slower" : "faster");
+        return;
+    }
+}
+
+static void add_notes(struct comparison *comparison)
+{
+    const Rw__JobReport *before = comparison->sides[0].report->job;
+    const Rw__JobReport *after = comparison->sides[1].report->job;
+    if (before->ranks != after->ranks)
+        NOTE(comparison,
+             "The runs have %u and %u ranks. Times are those of one rank, and loss and gradients "
+             "are means over the ranks.",
+             before->ranks, after->ranks);
+    if (before->has_batch_size && after->has_batch_size &&
+        (before->batch_size != after->batch_size ||
+         before->sequence_length != after->sequence_length))
+        NOTE(comparison, "The batches differ in size or length, so a step is not the same work.");
+    if (before->imported != after->imported)
+        NOTE(comparison,
+             "One run was imported. Other tools name parts, and slow them, differently.");
+    note_common_change(comparison, false);
+    note_common_change(comparison, true);
+    if (fabs(comparison->leeway.crowding) >= 2 * NOTABLE)
+        NOTE(comparison,
+             "Ranks waited for a core %.0f%% of the time before and %.0f%% after. The step's noise "
+             "allows for that, as other programs may be the cause.",
+             100 * rw_queued_share(comparison->runs[0]),
+             100 * rw_queued_share(comparison->runs[1]));
+    note_side(comparison, 0);
+    note_side(comparison, 1);
+}
+
+static int severity_in(const char *severity)
+{
+    return severity ? rw_severity_parse(severity) : -1;
+}
+
+static char *say_change(struct rw_draft *draft, const Rw__Change *change)
+{
+    return rw_draft_text(draft, "%s is %.0f%% %s (%s, and was %s)", change->label,
+                         100 * fabs(change->change), change->status,
+                         rw_say_seconds(change->after_s).text,
+                         rw_say_seconds(change->before_s).text);
+}
+
+static char *join(struct rw_draft *draft, char *list, char *item)
+{
+    return list ? rw_draft_text(draft, "%s; %s", list, item) : item;
+}
+
+/* The step, the worst part and the worst fault, of those that count. Returns the worst severity. */
+static int list_regressions(struct comparison *comparison, char **list)
+{
+    struct rw_draft *draft = comparison->draft;
+    const Rw__Diff *diff = comparison->diff;
+    int worst = -1;
+    for (size_t i = 0; i < diff->n_step; i++) {
+        if (severity_in(diff->step[i]->severity) >= RW_MEDIUM && !*list)
+            *list = say_change(draft, diff->step[i]);
+        worst = (int)rw_max(worst, severity_in(diff->step[i]->severity));
+    }
+    const Rw__Change *first = NULL;
+    size_t causes = 0;
+    for (size_t i = 0; i < diff->n_parts; i++) {
+        const Rw__Change *part = diff->parts[i];
+        bool counts = severity_in(part->severity) >= RW_MEDIUM;
+        first = first || !counts ? first : part;
+        causes += counts && !part->follows;
+        worst = (int)rw_max(worst, severity_in(part->severity));
+    }
+    if (first)
+        *list = join(draft, *list, say_change(draft, first));
+    if (causes > 1)
+        *list = rw_draft_text(draft, "%s, and %zu more part%s too", *list, causes - 1,
+                              rw_plural(causes - 1));
+    const Rw__DiffFault *fault = NULL;
+    for (size_t i = 0; i < diff->n_faults; i++) {
+        /* A finding says more than the exit status that it led to. */
+        if (severity_in(diff->faults[i]->severity) >= RW_MEDIUM &&
+            (!fault || (is(fault->kind, "exit_status") &&
+                        severity_in(diff->faults[i]->severity) == RW_CRITICAL)))
+            fault = diff->faults[i];
+        worst = (int)rw_max(worst, severity_in(diff->faults[i]->severity));
+    }
+    if (fault)
+        *list = join(draft, *list, fault->title);
+    return worst;
+}
+
+static const Rw__Parting *first_parting(const Rw__Diff *diff)
+{
+    const Rw__Parting *first = NULL;
+    for (size_t i = 0; i < diff->n_values; i++)
+        if (diff->values[i]->has_first_step &&
+            (!first || diff->values[i]->first_step < first->first_step))
+            first = diff->values[i];
+    return first;
+}
+
+static char *say_no_regression(struct comparison *comparison, const char **verdict)
+{
+    struct rw_draft *draft = comparison->draft;
+    const Rw__Diff *diff = comparison->diff;
+    const Rw__Change *step = diff->n_step && diff->step[0]->has_noise ? diff->step[0] : NULL;
+    size_t judged = 0, changed = 0;
+    for (size_t i = 0; i < diff->n_parts; i++) {
+        judged += diff->parts[i]->has_noise != 0;
+        changed += diff->parts[i]->has_noise && !is(diff->parts[i]->status, "same");
+    }
+    *verdict = step || judged ? "no_regression" : "insufficient_data";
+    if (!step && !judged)
+        return rw_draft_text(draft, "Cannot tell: the runs have too little in common that was "
+                                    "timed often enough.");
+    char *text = rw_draft_text(draft, "No regression: the step could not be compared");
+    if (step && is(step->status, "same"))
+        text = rw_draft_text(draft,
+                             "No regression: the step takes %s, and took %s, which is within the "
+                             "noise of %.0f%%",
+                             rw_say_seconds(step->after_s).text,
+                             rw_say_seconds(step->before_s).text, 100 * step->noise);
+    else if (step)
+        text = rw_draft_text(draft, "No regression: %s", say_change(draft, step));
+    if (!judged)
+        return rw_draft_text(draft, "%s.", text);
+    return rw_draft_text(draft, "%s. %zu of %zu part%s changed.", text, changed, judged,
+                         rw_plural(judged));
+}
+
+static void conclude(struct comparison *comparison)
+{
+    struct rw_draft *draft = comparison->draft;
+    Rw__Diff *diff = comparison->diff;
+    char *list = NULL;
+    int worst = list_regressions(comparison, &list);
+    const char *verdict = "regression";
+    diff->summary = list ? rw_draft_text(draft, "Regression: %s.", list)
+                         : say_no_regression(comparison, &verdict);
+    diff->verdict = rw_draft_text(draft, "%s", verdict);
+
+    /* Runs with different seeds part at once, and both are healthy. */
+    const Rw__Parting *parting = first_parting(diff);
+    if (parting) {
+        worst = (int)rw_max(worst, RW_LOW);
+        diff->summary =
+            rw_draft_text(draft, "%s The %s part%s at step %" PRIu64 ".", diff->summary,
+                          parting->kind, is(parting->kind, "loss") ? "s" : "", parting->first_step);
+    }
+    if (worst >= 0)
+        diff->severity = rw_draft_text(draft, "%s", rw_severity_names[worst]);
+}
+
+const Rw__Diff *rw_compare(const struct rw_compared runs[2], struct rw_draft *draft)
+{
+    Rw__Diff *diff = rw_draft_message(draft, &rw__diff__descriptor);
+    struct comparison comparison = {runs, {runs[0].run, runs[1].run}, .draft = draft, .diff = diff};
+    comparison.leeway = rw_leeway_of(comparison.runs);
+    diff->schema = DIFF_SCHEMA;
+    diff->before = describe_run(&runs[0], draft);
+    diff->after = describe_run(&runs[1], draft);
+    rw_add_changes(comparison.runs, comparison.leeway, draft, diff);
+    compare_faults(&comparison);
+    add_notes(&comparison);
+    rw_values_compare(&runs[0].run->values, &runs[1].run->values,
+                      runs[0].run->ranks == runs[1].run->ranks, draft, diff);
+    conclude(&comparison);
+    return diff;
+}

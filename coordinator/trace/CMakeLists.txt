@@ -1,0 +1,3 @@
+rw_protobuf(rw_perfetto_messages)
+rw_module(rw_trace)
+target_link_libraries(rw_trace PUBLIC rw_model PRIVATE rw_perfetto_messages)
