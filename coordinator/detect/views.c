@@ -7,6 +7,7 @@
 #include "views_votes.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Roles are looked at anew after this many slices, and are told from as many. */
 #define ROLE_SLICES 12
@@ -101,16 +102,22 @@ static void measure_excess(struct views *state, const struct rw_slice *slice)
 }
 
 /* The rank that this slice tells most about: one that is usually late, and is so here. A step far
- * beyond its usual is the second choice, as it would overstate the fault. */
+ * beyond its usual is a second choice, as it would overstate the fault, and so is one in which
+ * another rank is later. */
 static struct suspect find_suspect(struct views *state, const struct rw_slice *slice)
 {
     struct suspect best = {0};
+    float most_ns = 0;
+    for (uint32_t rank = 0; rank < state->ranks; rank++)
+        most_ns = fmaxf(most_ns, state->excess_ns[rank]);
     for (uint32_t rank = 0; rank < state->ranks; rank++) {
         float excess = state->excess_ns[rank] / (float)rw_slice_ns(slice);
         float *usual = &state->usual_excess[rank];
         if (!isfinite(excess))
             continue;
         double score = excess > 2 * *usual ? *usual / 2 : fminf(excess, *usual);
+        if (state->excess_ns[rank] < most_ns)
+            score /= 4;
         if (score > best.score)
             best = (struct suspect){.rank = (int32_t)rank, .score = score};
         *usual += RECENT * (excess - *usual);
@@ -215,20 +222,34 @@ static bool mark_named(const Rw__Report *report, uint32_t ranks, bool *named)
     return any;
 }
 
-static void report_timelines(const struct views *state, bool *named, size_t most,
-                             Rw__AttemptViews *out, struct rw_draft *draft)
+/* Whether a finding of this attempt says that the rank held others up in that step. */
+static bool proves(const struct suspect *suspect, const Rw__Finding *finding)
 {
-    while (out->n_timelines + 1 < most) {
-        const struct suspect *best = NULL;
-        for (const struct suspect *at = state->suspects; at < state->suspects + SUSPECTS; at++)
-            if (at->scene.lanes.count && named[at->rank] && (!best || at->score > best->score))
-                best = at;
-        if (!best)
+    const struct rw_scene *scene = &suspect->scene;
+    if (finding->has_attempt || !scene->lanes.count || strcmp(finding->kind, "straggler") != 0 ||
+        scene->first_step + scene->steps <= finding->first_step ||
+        scene->first_step > finding->last_step)
+        return false;
+    for (size_t i = 0; i < finding->n_ranks; i++)
+        if (finding->ranks[i] == suspect->rank)
+            return true;
+    return false;
+}
+
+static void report_timelines(const struct views *state, size_t most, Rw__AttemptViews *out,
+                             struct rw_draft *draft)
+{
+    bool shown[SUSPECTS] = {false};
+    for (size_t i = 0; i < draft->report->n_findings && out->n_timelines + 1 < most; i++) {
+        for (size_t at = 0; at < SUSPECTS; at++) {
+            if (shown[at] || !proves(&state->suspects[at], draft->report->findings[i]))
+                continue;
+            Rw__Timeline *timeline = rw_scene_report(&state->suspects[at].scene, draft);
+            RW_SET(timeline, rank, state->suspects[at].rank);
+            RW_APPEND(draft, out, timelines, timeline);
+            shown[at] = true;
             break;
-        named[best->rank] = false;
-        Rw__Timeline *timeline = rw_scene_report(&best->scene, draft);
-        RW_SET(timeline, rank, best->rank);
-        RW_APPEND(draft, out, timelines, timeline);
+        }
     }
     if (state->ordinary.lanes.count)
         RW_APPEND(draft, out, timelines, rw_scene_report(&state->ordinary, draft));
@@ -249,7 +270,7 @@ static void report(const void *pointer, const struct rw_attempt *attempt, struct
         out->attempt = attempt->index;
         out->heat = rw_heat_report(&state->heat, state->ranks, major ? MOST_ROWS : MINOR_ROWS,
                                    named, draft);
-        report_timelines(state, named, major ? MOST_TIMELINES : 2, out, draft);
+        report_timelines(state, major ? MOST_TIMELINES : 2, out, draft);
         rw_votes_report(&state->votes, out, draft);
         RW_APPEND(draft, whole->views, attempts, out);
     }

@@ -1,8 +1,6 @@
 // The picture that proves each kind of finding. Each function gives a list of nodes, or of nothing
 // where the report lacks what it needs.
 
-const measureOf = (key) => MEASURES.find((measure) => measure.key === key);
-
 function spanMarks(attempt, finding) {
   const late = finding.first_step > attempt.heat.first_step[0];
   return late ? stepMark(finding, "from ") : [];
@@ -57,15 +55,16 @@ function pairsOf({ metrics }) {
 }
 
 function drawPairs(finding, pairs, width) {
-  const [left, pitch] = [Math.min(130, width / 3), 32];
+  const [left, pitch] = [Math.min(150, width / 3), 32];
   const picture = svg("svg", { width, height: pairs.length * pitch });
   const longest = largest(pairs.filter((pair) => unitOf(pair.name).say === saySeconds).flatMap((pair) => [pair.own, pair.other]));
   const others = pairs.every((pair) => pair.whose === "peer") ? "its peers" : "usual";
   const own = finding.ranks.length ? sayRanks(finding.ranks, 3) : "this finding";
   const spots = pairs.flatMap((pair, row) => {
-    const { name, say } = unitOf(pair.name);
+    const { name: metric, say } = unitOf(pair.name);
+    const name = (metric === "location" && finding.location) || metric;
     const most = say === saySeconds ? longest : Math.max(pair.own, pair.other);
-    picture.append(label(left - 6, row * pitch + 17, shorten(name, Math.floor(left / 6.5)), "end"));
+    picture.append(label(left - 6, row * pitch + 17, shorten(name, Math.floor(left / 6.2)), "end"));
     return [[pair.own, "differs", own], [pair.other, "unknown", others]].map(([value, kind, whose], at) => {
       const spot = { x: left, y: row * pitch + 13 * at + 1, w: Math.max(1, ((width - left - 70) * value) / most), h: 11,
         tip: () => [`${name}: ${say(value)}`, whose] };

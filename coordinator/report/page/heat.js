@@ -8,9 +8,12 @@ const MEASURES = [
   { key: "transfer", name: "Transfer", about: "The share of the step spent moving data." },
 ];
 
+const measureOf = (key) => MEASURES.find((measure) => measure.key === key);
+
 // With no culprit to set the scale, ordinary noise must look calm.
 const CALM_SCALE = 0.3;
 const SCALES = [0.05, 0.1, 0.2, 0.3, 0.5, 1];
+const NOISE_CELLS = 5000; // a sample, of which the scale holds nearly all
 const FAINT_EXCESS = 0.025;
 const NAMED_ROWS = 32; // more ranks than this share bands, and culprits get rows above them
 const MOST_BANDS = 64;
@@ -58,16 +61,19 @@ function culpritLevel(attempt, key) {
 
 function firstMeasure(attempt) {
   const { heat } = attempt;
-  const compared = heat.excess.filter((value) => value !== heat.unknown).length;
-  if (2 * compared < heat.compute.filter((value) => value !== heat.unknown).length) return 2;
+  const measured = (values) => values.reduce((count, value) => count + (value !== heat.unknown), 0);
+  if (2 * measured(heat.excess) < measured(heat.compute)) return MEASURES.indexOf(measureOf("compute"));
   const level = culpritLevel(attempt, "excess");
-  return Number.isFinite(level) && level < FAINT_EXCESS ? 1 : 0;
+  return Number.isFinite(level) && level < FAINT_EXCESS ? MEASURES.indexOf(measureOf("peak")) : 0;
 }
 
 function scaleOf(attempt, key) {
   if (key !== "excess" && key !== "peak") return 1;
+  const { heat } = attempt;
+  const cells = heat[key].length;
+  const noise = quantile(range(Math.min(cells, NOISE_CELLS)).map((i) => heat[key][(i * 7919) % cells] / heat.whole), 0.98);
   const level = culpritLevel(attempt, key);
-  return level > 0 ? SCALES.find((scale) => scale >= level) ?? 1 : CALM_SCALE;
+  return SCALES.find((scale) => scale >= Math.max(noise, level > 0 ? level : CALM_SCALE)) ?? 1;
 }
 
 // A band is {first, end, y, h} in the map's rows, with a `rank` if it is labelled as one.

@@ -53,7 +53,8 @@ function drawAgreement(attempt, width, marks) {
     label(62, 32, "same bits", "end"), differed && label(62, 54, "differ", "end", "culprit"), label(50, bottom + 13, "step", "end"),
     x.ticks.map((step) => label(x(step), bottom + 13, String(step), "middle")), drawMarks(marks, (step) => x(step - 0.5), 14, bottom, width));
   return { title: "Do the replicas agree?", nodes: [picture], legend: [], spots: [spots],
-    about: differed ? "Their checksums, by step." : `Yes, in all ${plural(sum(points.map((p) => p.compared)), "comparison")}.` };
+    about: differed ? `Their checksums, by step.${points.some((p) => !p.differed && p.step > marks[0]?.x)
+      ? " Tensors are read in turns, so a lasting difference need not show in every step." : ""}` : `Yes, in all ${plural(sum(points.map((p) => p.compared)), "comparison")}.` };
 }
 
 function voteTable(attempt, vote) {
