@@ -1,92 +1,97 @@
 #include "usage.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
-/* Leaves `text` empty if the file cannot be read. */
-static void read_file(int pid, const char *name, char *text, size_t room)
-{
-    char path[96];
-    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, room - 1);
-    if (fd >= 0)
-        close(fd);
-    text[length > 0 ? length : 0] = '\0';
-}
-
-static void add_thread(int pid, int thread_id, int64_t *cpu_ns, int64_t *run_queue_ns)
-{
-    char name[48], text[96], *rest;
-    if (!thread_id)
-        return;
-    snprintf(name, sizeof(name), "task/%d/schedstat", thread_id);
-    read_file(pid, name, text, sizeof(text));
-    *cpu_ns += strtoll(text, &rest, 10);
-    *run_queue_ns += strtoll(rest, NULL, 10);
-}
-
-static uint64_t status_field(const char *status, const char *label)
-{
-    const char *line = strstr(status, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
-}
-
-static void add_memory(int pid, Rw__Usage *usage)
-{
-    char status[4096];
-    read_file(pid, "status", status, sizeof(status));
-    usage->resident_kib = status_field(status, "\nVmRSS:");
-    usage->peak_resident_kib = status_field(status, "\nVmHWM:");
-    usage->heap_kib = status_field(status, "\nRssAnon:");
-    usage->stack_kib = status_field(status, "\nVmStk:");
-}
+/* A busy agent sends batches, and drains rings, more often than these are worth. */
+#define DETAIL_NS (150 * RW_MS)
+#define GLANCE_NS (9 * RW_MS)
 
 int64_t rw_process_start_ns(int pid)
 {
-    enum {
-        FIELDS_AFTER_NAME = 20
-    };
-    char text[1024];
-    read_file(pid, "stat", text, sizeof(text));
-    const char *field = strrchr(text, ')');
-    for (int i = 0; field && i < FIELDS_AFTER_NAME; i++)
-        field = strchr(field + 1, ' ');
-    if (!field)
+    char stat[1024];
+    rw_read_kernel_file(NULL, stat, sizeof(stat), "/proc/%d/stat", pid);
+    int64_t ticks = rw_stat_number(stat, RW_STAT_START_TICKS);
+    if (ticks < 0)
         return 0;
-    int64_t since_boot_ns = strtoll(field, NULL, 10) * (RW_SECOND / sysconf(_SC_CLK_TCK));
-    return rw_max(0, rw_monotonic_ns() - (rw_clock_ns(CLOCK_BOOTTIME) - since_boot_ns));
+    return rw_max(0, rw_monotonic_ns() - (rw_clock_ns(CLOCK_BOOTTIME) - ticks * rw_tick_ns()));
+}
+
+static struct rw_task first_caller(struct rw_usage_sampler *sampler)
+{
+    return (struct rw_task){sampler->pid, sampler->thread_id, sampler->thread_files};
+}
+
+void rw_usage_glance(struct rw_usage_sampler *sampler, int64_t now_ns)
+{
+    if (!sampler->thread_id || now_ns - sampler->glanced_ns < GLANCE_NS)
+        return;
+    sampler->glanced_ns = now_ns;
+    rw_task_glance(first_caller(sampler), &sampler->totals);
+}
+
+static void add_detail(struct rw_usage_sampler *sampler, Rw__Usage *usage, const int *thread_ids,
+                       size_t count, struct rw_arena *arena)
+{
+    Rw__UsageDetail *detail = usage->detail =
+        rw_arena_copy(arena, &(Rw__UsageDetail)RW__USAGE_DETAIL__INIT, sizeof(*detail));
+    struct rw_figures all = {0};
+    rw_set_figure(&all, RW_CPU_NS, usage->process_cpu_ns);
+    detail->threads =
+        rw_task_process((struct rw_task){sampler->pid, 0, sampler->process_files}, &all);
+    detail->process = rw_figures_pack(&all, arena);
+    detail->helper = rw_helpers_sample(&sampler->helpers, sampler->pid, detail->threads, thread_ids,
+                                       count, usage->time_ns, arena);
+    rw_cgroup_sample(&sampler->cgroup, "/proc", sampler->pid, usage->time_ns, &sampler->totals);
+    detail->quota_millicores = sampler->cgroup.quota_millicores;
+    detail->memory_limit_kib = sampler->cgroup.memory_limit_kib;
+    rw_counters_sample(&sampler->counters, rw_hardware_events, sampler->pid, sampler->thread_id,
+                       &sampler->totals);
+
+    struct rw_figures own = sampler->totals;
+    rw_set_figure(&own, RW_CPU_NS, usage->thread_cpu_ns);
+    rw_set_figure(&own, RW_QUEUE_NS, usage->thread_run_queue_ns);
+    rw_set_figure(&own, RW_HELPERS_QUEUE_NS, sampler->helpers.queue_ns);
+    detail->caller = rw_task_thread(first_caller(sampler), &own, usage, arena);
+    detail->caller->figures = rw_figures_pack(&own, arena);
+    sampler->detailed_ns = usage->time_ns;
 }
 
 Rw__Usage *rw_usage_sample(struct rw_usage_sampler *sampler, int pid, const int *thread_ids,
                            size_t count, struct rw_arena *arena)
 {
-    sampler->samples++;
     clockid_t process_clock;
-    if (count == 0 || clock_getcpuclockid(pid, &process_clock) != 0)
+    if (count == 0 || thread_ids[0] <= 0 || clock_getcpuclockid(pid, &process_clock) != 0)
         return NULL;
+    if (sampler->thread_id != thread_ids[0]) {
+        rw_usage_clear(sampler);
+        sampler->pid = pid;
+        sampler->thread_id = thread_ids[0];
+    }
+    struct rw_figures first = {0}, others = {0};
+    rw_task_times(first_caller(sampler), &first);
     Rw__Usage usage = RW__USAGE__INIT;
-    add_thread(pid, thread_ids[0], &usage.thread_cpu_ns, &usage.thread_run_queue_ns);
     usage.time_ns = rw_monotonic_ns();
     usage.process_cpu_ns = rw_clock_ns(process_clock);
     for (size_t i = 1; i < count; i++)
-        add_thread(pid, thread_ids[i], &usage.other_callers_cpu_ns,
-                   &usage.other_callers_run_queue_ns);
+        if (thread_ids[i] > 0)
+            rw_task_times((struct rw_task){pid, thread_ids[i], NULL}, &others);
+    usage.thread_cpu_ns = (int64_t)first.of[RW_CPU_NS];
+    usage.thread_run_queue_ns = (int64_t)first.of[RW_QUEUE_NS];
+    usage.other_callers_cpu_ns = (int64_t)others.of[RW_CPU_NS];
+    usage.other_callers_run_queue_ns = (int64_t)others.of[RW_QUEUE_NS];
     if (usage.thread_cpu_ns == 0 || usage.process_cpu_ns == 0)
         return NULL;
-    add_memory(pid, &usage);
+    if (usage.time_ns - sampler->detailed_ns >= DETAIL_NS)
+        add_detail(sampler, &usage, thread_ids, count, arena);
+    else
+        rw_task_sizes(first_caller(sampler), &usage);
     return rw_arena_copy(arena, &usage, sizeof(usage));
 }
 
 void rw_usage_clear(struct rw_usage_sampler *sampler)
 {
-    sampler->samples = 0;
-}
-
-void rw_usage_glance(struct rw_usage_sampler *sampler, int64_t now_ns)
-{
-    (void)sampler;
-    (void)now_ns;
+    rw_close_kept(sampler->thread_files, RW_TASK_FILES);
+    rw_close_kept(sampler->process_files, RW_TASK_FILES);
+    free(sampler->helpers.list.items);
+    rw_cgroup_clear(&sampler->cgroup);
+    rw_counters_stop(&sampler->counters);
+    *sampler = (struct rw_usage_sampler){0};
 }

@@ -1,13 +1,23 @@
-/* Samples how a process and its calling threads have used the CPUs and memory. */
+/* Samples how a process and its threads have used the CPUs, memory and storage. */
 #ifndef RW_USAGE_H
 #define RW_USAGE_H
 
-#include "alloc.h"
-#include "wire.pb-c.h"
+#include "cgroup.h"
+#include "hardware_counters.h"
+#include "helpers.h"
 
 /* All zeros is a new one. */
 struct rw_usage_sampler {
-    uint64_t samples;
+    int pid;
+    int thread_id; /* of the first caller; 0 before the first sample */
+    struct rw_kept_file thread_files[RW_TASK_FILES];
+    struct rw_kept_file process_files[RW_TASK_FILES];
+    int64_t glanced_ns;
+    int64_t detailed_ns;
+    struct rw_figures totals; /* those that the agent adds up itself */
+    struct rw_helpers helpers;
+    struct rw_cgroup cgroup;
+    struct rw_counters counters;
 };
 
 void rw_usage_clear(struct rw_usage_sampler *sampler);
