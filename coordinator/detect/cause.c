@@ -1,32 +1,35 @@
 #include "cause.h"
 
+#include "cause_words.h"
+
 #include <math.h>
 
-/* A cause must account for this share of the excess. */
-#define EXPLAINS 0.5
+/* Of the excess. The largest cause must also account for this much; samples are 200 ms apart, so
+ * a fault that comes and goes shows in them only in part. */
+#define EXPLAINS 0.4
+
+static const struct {
+    const char *name;
+    const char *metric;
+    unsigned parts;
+    bool of_host;
+} causes[] = {
+    {"compute", "extra_compute_s", 1U << RW_PART_COMPUTING | 1U << RW_PART_HELPERS, false},
+    {"blocked", "extra_blocked_s", 1U << RW_PART_ASLEEP, false},
+    {"cpu_contention", "extra_cpu_contention_s",
+     1U << RW_PART_QUEUED | 1U << RW_PART_HELPERS_QUEUED | 1U << RW_PART_STOLEN, true},
+    {"io", "extra_io_s", 1U << RW_PART_STORAGE | 1U << RW_PART_COPYING, true},
+    {"memory", "extra_memory_s", 1U << RW_PART_PAGING | 1U << RW_PART_FAULTS, true},
+};
 
 static const struct rw_cause unknown = {
     "unknown", "What it does in that time is not known.",
     "run again with this rank on another host: if the host stays slow, suspect the host; if the "
     "rank does, look at its share of the work",
     false};
-static const struct rw_cause compute = {
-    "compute", "It spends the extra time computing: it has more to do, or a slower processor.",
-    "check that it has the same share of the work as its peers; then run again with it on another "
-    "host, and suspect the host only if the slowness stays there",
-    false};
-static const struct rw_cause blocked = {
-    "blocked",
-    "It spends the extra time off the CPU by its own doing: asleep, or waiting for I/O, a lock or "
-    "a device.",
-    "look at what this rank reads, writes or waits for that its peers do not; then run again with "
-    "it on another host, and suspect the host only if the slowness stays there",
-    false};
-static const struct rw_cause contention = {
-    "cpu_contention", "It spends the extra time ready to run, while something else has its core.",
-    "look for other processes on its host, and give each rank cores of its own "
-    "(mpirun --bind-to core --report-bindings)",
-    true};
+static const struct rw_cause unknown_of_all = {
+    "unknown", "What they do in that time is not known.",
+    "look at what changed at that step, in the job and on its hosts", false};
 
 void rw_measured_add(struct rw_measured *sum, struct rw_measured more)
 {
@@ -35,36 +38,59 @@ void rw_measured_add(struct rw_measured *sum, struct rw_measured more)
                                     sum->excess_ns + more.excess_ns, sum->steps + more.steps};
 }
 
-static double more_ns(const struct rw_evidence *evidence, enum rw_measure measure)
+static double sum_of(const struct rw_parts *parts, size_t cause)
 {
-    return evidence->of[measure].own - evidence->of[measure].normal;
+    double ns = 0;
+    for (int part = 0; part < RW_PARTS; part++)
+        ns += causes[cause].parts >> part & 1 ? parts->ns[part] : 0;
+    return ns;
 }
 
 struct rw_cause rw_find_cause(const struct rw_inquiry *inquiry, struct rw_draft *draft)
 {
-    const struct rw_evidence *evidence = inquiry->evidence;
-    double excess_ns = evidence->of[RW_RUNNING].excess_ns, needed_ns = EXPLAINS * excess_ns;
-    (void)draft;
-    if (inquiry->by_cpu)
-        return compute;
-    if (needed_ns <= 0)
-        return unknown;
-    if (more_ns(evidence, RW_BLOCKED) >= needed_ns)
-        return more_ns(evidence, RW_HELPERS) >= needed_ns ? compute : blocked;
-    if (more_ns(evidence, RW_QUEUED) >= needed_ns)
-        return contention;
-    double on_cpu_ns =
-        excess_ns - fmax(0, more_ns(evidence, RW_BLOCKED)) - fmax(0, more_ns(evidence, RW_QUEUED));
-    const struct rw_measured *spinning = &evidence->of[RW_SPINNING];
-    double running_ns = evidence->of[RW_RUNNING].own -
-                        spinning->own * evidence->of[RW_RUNNING].steps / spinning->steps;
-    return fmin(on_cpu_ns, running_ns) >= needed_ns ? compute : unknown;
+    struct rw_parts parts = rw_split_excess(inquiry);
+    size_t best = 0;
+    for (size_t cause = 1; cause < RW_COUNT_OF(causes); cause++)
+        if (sum_of(&parts, cause) > sum_of(&parts, best))
+            best = cause;
+    if (!inquiry->by_cpu && !(sum_of(&parts, best) > EXPLAINS * parts.excess_ns))
+        return inquiry->slowdown ? unknown_of_all : unknown;
+
+    int largest = __builtin_ctz(causes[best].parts);
+    for (int part = largest; part < RW_PARTS; part++)
+        if (causes[best].parts >> part & 1 && parts.ns[part] > parts.ns[largest])
+            largest = part;
+    struct rw_cause cause = {.name = causes[best].name, .of_host = causes[best].of_host};
+    rw_explain(&cause, largest, &parts, inquiry, draft);
+    return cause;
 }
 
 void rw_cause_metrics(const struct rw_inquiry *inquiry, Rw__Finding *finding,
                       struct rw_draft *draft)
 {
-    (void)inquiry;
-    (void)finding;
-    (void)draft;
+    static const struct {
+        const char *name;
+        int measure;
+        double unit;
+    } figures[] = {{"run_queue_s", RW_WORK_QUEUED, 1e-9},
+                   {"throttled_s", RW_SAMPLED + RW_THROTTLED, 1e-9},
+                   {"storage_wait_s", RW_SAMPLED + RW_ON_STORAGE, 1e-9},
+                   {"storage_read_bytes", RW_SAMPLED + RW_FETCHED, 1},
+                   {"storage_written_bytes", RW_SAMPLED + RW_STORED, 1},
+                   {"io_bytes", RW_SAMPLED + RW_MOVED, 1},
+                   {"minor_faults", RW_SAMPLED + RW_FAULTED, 1},
+                   {"major_faults", RW_SAMPLED + RW_PAGED_IN, 1},
+                   {"memory_stall_s", RW_SAMPLED + RW_MEMORY_PRESSURE, 1e-9}};
+    struct rw_parts parts = rw_split_excess(inquiry);
+    for (size_t cause = 0; cause < RW_COUNT_OF(causes); cause++)
+        if (sum_of(&parts, cause) > 0)
+            rw_draft_metric(draft, finding, causes[cause].metric, 1e-9 * sum_of(&parts, cause));
+    for (size_t i = 0; i < RW_COUNT_OF(figures); i++) {
+        double own = rw_own(inquiry->evidence, figures[i].measure);
+        if (!(own > 0))
+            continue;
+        rw_draft_metric(draft, finding, figures[i].name, figures[i].unit * own);
+        rw_draft_metric(draft, finding, rw_draft_text(draft, "normal_%s", figures[i].name),
+                        figures[i].unit * rw_normal(inquiry->evidence, figures[i].measure));
+    }
 }

@@ -11,13 +11,18 @@ static double blocked_ns(const struct rw_cell *cell, double length_ns)
     return ns < 0 && cell->ns[RW_ASLEEP] > 0 ? 0 : ns;
 }
 
-double rw_peers_own(const struct rw_peers *peers, enum rw_measure measure, size_t member,
-                    size_t slice)
+/* A rank that yields while it waits stands in the run queue at no cost to the job. */
+static double work_queued_ns(const struct rw_cell *cell, double length_ns)
 {
-    const struct rw_cell *cell = &peers->slices[slice].cells[peers->members[member].rank];
+    double queued_ns = cell->cpu.queued * length_ns;
+    double left_ns = cell->ns[RW_COMPUTE] - cell->work_cpu_ns - blocked_ns(cell, length_ns);
+    return isnan(left_ns) ? queued_ns : fmax(0, fmin(queued_ns, left_ns));
+}
+
+double rw_cell_measure(const struct rw_cell *cell, enum rw_measure measure, double length_ns)
+{
     if (!cell->valid)
         return NAN;
-    double length_ns = rw_slice_ns(&peers->slices[slice]);
     switch (measure) {
     case RW_WORK:
         return cell->ns[RW_COMPUTE];
@@ -47,9 +52,43 @@ double rw_peers_own(const struct rw_peers *peers, enum rw_measure measure, size_
         return cell->gpu.computing_ns;
     case RW_GPU_CYCLES:
         return cell->gpu.sm_mhz * length_ns;
-    default:
+    case RW_HELPERS:
         return cell->cpu.helpers * length_ns;
+    case RW_WORK_QUEUED:
+        return work_queued_ns(cell, length_ns);
+    default:
+        return cell->resources.of[measure - RW_SAMPLED];
     }
+}
+
+double rw_peers_own(const struct rw_peers *peers, enum rw_measure measure, size_t member,
+                    size_t slice)
+{
+    return rw_cell_measure(&peers->slices[slice].cells[peers->members[member].rank], measure,
+                           rw_slice_ns(&peers->slices[slice]));
+}
+
+/* What comes from a few glances is mostly 0 and now and then large, so its median says little. The
+ * mean of the ranks that work least stands in for it. */
+static void fill_slice_by_mean(struct rw_peers *peers, enum rw_measure measure, size_t slice,
+                               double *values)
+{
+    size_t known = 0;
+    for (size_t member = 0; member < peers->count; member++) {
+        values[known] = rw_peers_own(peers, RW_WORK, member, slice);
+        known += !isnan(values[known] + rw_peers_own(peers, measure, member, slice));
+    }
+    double usual_ns = known ? rw_median(values, known) : NAN, sum = 0, count = 0;
+    for (size_t member = 0; member < peers->count; member++) {
+        double own = rw_peers_own(peers, measure, member, slice);
+        if (rw_peers_own(peers, RW_WORK, member, slice) <= usual_ns && !isnan(own)) {
+            sum += own;
+            count++;
+        }
+    }
+    for (size_t member = 0; member < peers->count; member++)
+        peers->others[measure][member * peers->slice_count + slice] =
+            count > 0 ? (float)(sum / count) : NAN;
 }
 
 static void fill_slice(struct rw_peers *peers, enum rw_measure measure, size_t slice,
@@ -71,8 +110,9 @@ double rw_peers_others(struct rw_peers *peers, enum rw_measure measure, size_t m
     if (!peers->others[measure]) {
         peers->others[measure] = rw_calloc(peers->count * peers->slice_count, sizeof(float));
         double *values = rw_calloc(peers->count, sizeof(*values));
+        bool glanced = measure == RW_SAMPLED + RW_ON_STORAGE || measure == RW_SAMPLED + RW_ON_MEMORY;
         for (size_t i = 0; i < peers->slice_count; i++)
-            fill_slice(peers, measure, i, values);
+            (glanced ? fill_slice_by_mean : fill_slice)(peers, measure, i, values);
         free(values);
     }
     return peers->others[measure][member * peers->slice_count + slice];

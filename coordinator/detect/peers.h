@@ -4,7 +4,7 @@
 
 #include "roles.h"
 
-/* Each is nanoseconds of one rank in one slice. */
+/* Each is of one rank in one slice: nanoseconds, but for some of the amounts. */
 enum rw_measure {
     RW_WORK,        /* compute */
     RW_WORK_CPU,    /* the part of that on a core, where ranks sample it */
@@ -21,8 +21,13 @@ enum rw_measure {
     RW_HELPERS,     /* its threads that make no calls, on cores */
     RW_GPU_WORK,    /* its GPU in kernels other than collectives */
     RW_GPU_CYCLES,  /* the slice's length times its GPU's clock in MHz */
-    RW_MEASURE_COUNT
+    RW_WORK_QUEUED, /* the part of its work in the run queue */
+    RW_SAMPLED,     /* the first of those of enum rw_amount */
+    RW_MEASURE_COUNT = RW_SAMPLED + RW_AMOUNTS
 };
+
+/* NaN where unknown. */
+double rw_cell_measure(const struct rw_cell *cell, enum rw_measure measure, double length_ns);
 
 /* Some ranks over some slices. Set the first four fields and zero the rest. */
 struct rw_peers {
