@@ -191,8 +191,7 @@ static void explain_queue(struct speech *speech, double ns)
             "--cpus in Docker), or run fewer threads under it";
         return;
     }
-    const struct rw_binding *binding =
-        resources->crowded.cores ? &resources->crowded : &resources->binding;
+    const struct rw_binding *binding = rw_crowded_binding(resources);
     bool shared = binding->cores && add_binding(speech, binding);
     double step_ns = rw_own(speech->evidence, RW_WORK) + rw_own(speech->evidence, RW_SPINNING);
     double helpers_ns = rw_own(speech->evidence, RW_HELPERS);

@@ -98,6 +98,12 @@ static inline bool rw_is_bound(const struct rw_resources *resources,
     return binding->cores && binding->count < resources->host_cores;
 }
 
+/* Its cores when it last lacked one, or else now. */
+static inline const struct rw_binding *rw_crowded_binding(const struct rw_resources *resources)
+{
+    return resources->crowded.cores ? &resources->crowded : &resources->binding;
+}
+
 void rw_resources_clear(struct rw_resources *resources);
 
 #endif
