@@ -105,7 +105,7 @@ static double find_stalls(const struct rw_cell *cell, double length_ns, double *
     double stall_ns = known(amounts[RW_ON_STORAGE]) + known(amounts[RW_ON_MEMORY]);
     ns[rw_stall_part(amounts, stall_ns) == RW_PART_PAGING ? MEMORY : IO] += stall_ns;
     double kernel_ns = known(amounts[RW_IN_KERNEL] - rw_cell_measure(cell, RW_SPINNING, length_ns));
-    enum rw_part part = rw_kernel_part(amounts, kernel_ns);
+    enum rw_outlay part = rw_kernel_part(amounts, kernel_ns);
     if (part != RW_PART_COMPUTING)
         ns[part == RW_PART_FAULTS ? MEMORY : IO] += kernel_ns;
     return stall_ns;
@@ -205,7 +205,7 @@ static void advise(const struct bottleneck *sums, struct rw_draft *draft)
     enum kind first = CPU;
     for (int kind = 0; kind < KINDS; kind++) {
         total_ns += sums->ns[kind];
-        first = sums->ns[kind] > sums->ns[first] ? kind : first;
+        first = sums->ns[kind] > sums->ns[first] ? (enum kind)kind : first;
     }
     if (!kinds[first].suggestion || !(sums->ns[first] > LEAST_SHARE * total_ns))
         return;

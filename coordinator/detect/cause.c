@@ -38,7 +38,7 @@ void rw_measured_add(struct rw_measured *sum, struct rw_measured more)
                                     sum->excess_ns + more.excess_ns, sum->steps + more.steps};
 }
 
-static double sum_of(const struct rw_parts *parts, size_t cause)
+static double sum_of(const struct rw_outlays *parts, size_t cause)
 {
     double ns = 0;
     for (int part = 0; part < RW_PARTS; part++)
@@ -48,7 +48,7 @@ static double sum_of(const struct rw_parts *parts, size_t cause)
 
 struct rw_cause rw_find_cause(const struct rw_inquiry *inquiry, struct rw_draft *draft)
 {
-    struct rw_parts parts = rw_split_excess(inquiry);
+    struct rw_outlays parts = rw_split_excess(inquiry);
     size_t best = 0;
     for (size_t cause = 1; cause < RW_COUNT_OF(causes); cause++)
         if (sum_of(&parts, cause) > sum_of(&parts, best))
@@ -81,7 +81,7 @@ void rw_cause_metrics(const struct rw_inquiry *inquiry, Rw__Finding *finding,
                    {"minor_faults", RW_SAMPLED + RW_FAULTED, 1},
                    {"major_faults", RW_SAMPLED + RW_PAGED_IN, 1},
                    {"memory_stall_s", RW_SAMPLED + RW_MEMORY_PRESSURE, 1e-9}};
-    struct rw_parts parts = rw_split_excess(inquiry);
+    struct rw_outlays parts = rw_split_excess(inquiry);
     for (size_t cause = 0; cause < RW_COUNT_OF(causes); cause++)
         if (sum_of(&parts, cause) > 0)
             rw_draft_metric(draft, finding, causes[cause].metric, 1e-9 * sum_of(&parts, cause));

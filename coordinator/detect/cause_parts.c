@@ -57,7 +57,7 @@ static double fault_cost_ns(const double *amounts)
                                   fmax(0, amounts[RW_MOVED]) / PAGE_BYTES);
 }
 
-enum rw_part rw_kernel_part(const double amounts[RW_AMOUNTS], double ns)
+enum rw_outlay rw_kernel_part(const double amounts[RW_AMOUNTS], double ns)
 {
     double io_ns = io_cost_ns(amounts), fault_ns = fault_cost_ns(amounts);
     bool may_be_io = SLOWEST_IO * io_ns >= ns, may_be_faults = SLOWEST_FAULT * fault_ns >= ns;
@@ -66,7 +66,7 @@ enum rw_part rw_kernel_part(const double amounts[RW_AMOUNTS], double ns)
     return may_be_io ? RW_PART_COPYING : RW_PART_COMPUTING;
 }
 
-enum rw_part rw_stall_part(const double amounts[RW_AMOUNTS], double ns)
+enum rw_outlay rw_stall_part(const double amounts[RW_AMOUNTS], double ns)
 {
     /* What came from storage and was not asked for by a call came by faults. */
     bool by_faults = amounts[RW_PAGED_IN] * SLOWEST_PAGE_IN_NS >= ns &&
@@ -82,7 +82,7 @@ struct split {
     const struct rw_evidence *evidence;
     double own[RW_AMOUNTS];
     double more[RW_AMOUNTS]; /* but pressure is whole, as peers on its host see the same */
-    struct rw_parts parts;
+    struct rw_outlays parts;
 };
 
 /* How much of the extra time off the CPU was for storage or memory. Glances are few, so once they
@@ -133,7 +133,7 @@ static void split_running(struct split *split, double on_ns, double stretch)
     double new_share = (io_cost_ns(split->more) + fault_cost_ns(split->more)) /
                        fmax(1, io_cost_ns(split->own) + fault_cost_ns(split->own));
     double kernel_ns = fmin(on_ns, fmax(split->more[RW_IN_KERNEL], in_work_ns * new_share));
-    enum rw_part part = rw_kernel_part(split->more, kernel_ns);
+    enum rw_outlay part = rw_kernel_part(split->more, kernel_ns);
     if (part == RW_PART_COMPUTING && split->more[RW_IN_KERNEL] > rw_own(split->evidence, RW_SPINNING))
         part = rw_kernel_part(split->own, split->own[RW_IN_KERNEL]);
     split->parts.ns[RW_PART_COMPUTING] = stretch * (on_ns - kernel_ns);
@@ -153,7 +153,7 @@ static void blame_helpers_queue(struct split *split)
     }
 }
 
-struct rw_parts rw_split_excess(const struct rw_inquiry *inquiry)
+struct rw_outlays rw_split_excess(const struct rw_inquiry *inquiry)
 {
     const struct rw_evidence *evidence = inquiry->evidence;
     struct split split = {.evidence = evidence};

@@ -115,7 +115,7 @@ static void add_counters(struct speech *speech)
             per_cycle, 1000 * misses);
 }
 
-static void explain_compute(struct speech *speech, enum rw_part part)
+static void explain_compute(struct speech *speech, enum rw_outlay part)
 {
     bool all = speech->inquiry->slowdown;
     if (part == RW_PART_HELPERS)
@@ -231,7 +231,7 @@ static void explain_stolen(struct speech *speech, double ns)
     speech->cause->suggestion = "move the rank to another host, or to one with dedicated cores";
 }
 
-static void explain_io(struct speech *speech, const struct rw_parts *parts)
+static void explain_io(struct speech *speech, const struct rw_outlays *parts)
 {
     double wait_ns = parts->ns[RW_PART_STORAGE], copy_ns = parts->ns[RW_PART_COPYING];
     ADD(speech, "The cause is I/O: %s more a step, mostly %s.", say_ns(wait_ns + copy_ns).text,
@@ -282,7 +282,7 @@ static bool add_shortage(struct speech *speech)
     return pressed || resources->peak_swapped_kib;
 }
 
-static void explain_memory(struct speech *speech, const struct rw_parts *parts)
+static void explain_memory(struct speech *speech, const struct rw_outlays *parts)
 {
     double wait_ns = parts->ns[RW_PART_PAGING], fault_ns = parts->ns[RW_PART_FAULTS];
     ADD(speech, "The cause is memory: %s more a step, mostly %s.", say_ns(wait_ns + fault_ns).text,
@@ -320,7 +320,7 @@ static const struct rw_rank *stand_in(const struct rw_inquiry *inquiry)
     return found;
 }
 
-void rw_explain(struct rw_cause *cause, enum rw_part part, const struct rw_parts *parts,
+void rw_explain(struct rw_cause *cause, enum rw_outlay part, const struct rw_outlays *parts,
                 const struct rw_inquiry *inquiry, struct rw_draft *draft)
 {
     const char *whose = inquiry->rank_count == 1 ? "its" : "their";

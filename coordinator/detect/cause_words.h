@@ -5,7 +5,7 @@
 #include "cause_parts.h"
 
 /* Gives the cause its evidence and its suggestion, for the part that is the most of it. */
-void rw_explain(struct rw_cause *cause, enum rw_part part, const struct rw_parts *parts,
+void rw_explain(struct rw_cause *cause, enum rw_outlay part, const struct rw_outlays *parts,
                 const struct rw_inquiry *inquiry, struct rw_draft *draft);
 
 /* As "core 3" or "cores 0-3". */
