@@ -1,6 +1,6 @@
 /* Finds ranks that take turns on the cores that they are bound to, when they need not. The test
- * against peers misses them when they are half of the job or all of it. Here the evidence is direct:
- * their work does not fit on their cores, and they stand in the run queue. */
+ * against peers misses them when they are half of the job or all of it. Here the evidence is
+ * direct: their work does not fit on their cores, and they stand in the run queue. */
 #include "cause_words.h"
 #include "detector.h"
 #include "episode.h"

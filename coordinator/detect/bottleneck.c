@@ -43,7 +43,8 @@ static const struct {
      "reuse large buffers instead of allocating them in each step, and see that the job fits in "
      "memory"},
     {"io", "reading and writing files",
-     "keep the data in memory or on a local disk, sync less often, or do the I/O in another thread"},
+     "keep the data in memory or on a local disk, sync less often, or do the I/O in another "
+     "thread"},
     {"gpu", "kernels on the GPU",
      "start with the longest kernels in this report; try lower precision, fused kernels or more "
      "GPUs"},
@@ -176,7 +177,8 @@ static bool is_network_bound(const struct rw_attempt *attempt, const Rw__Report 
     for (size_t i = 0; i < report->n_findings; i++) {
         const Rw__Finding *finding = report->findings[i];
         if ((!finding->has_attempt || finding->attempt == attempt->index) &&
-            (strcmp(finding->kind, "network_bound") == 0 || strcmp(finding->kind, "slow_link") == 0))
+            (strcmp(finding->kind, "network_bound") == 0 ||
+             strcmp(finding->kind, "slow_link") == 0))
             return true;
     }
     return false;
@@ -193,8 +195,8 @@ static const char *say_rest(const double *shares, enum kind first, struct rw_dra
                 next = kind;
         if (next < 0)
             return *text ? rw_draft_text(draft, "%s.", text) : "";
-        text = rw_draft_text(draft, "%s%s %s (%.0f%%)", text, *text ? "," : " Next come:",
-                             kinds[next].words, 100 * shares[next]);
+        text = rw_draft_text(draft, "%s%s %s (%.0f%%)", text,
+                             *text ? "," : " Next come:", kinds[next].words, 100 * shares[next]);
         said |= 1U << next;
     }
 }

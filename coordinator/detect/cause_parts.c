@@ -12,6 +12,9 @@
 #define SLOWEST_IO 40
 #define SLOWEST_FAULT 500
 
+/* The kernel's work also slows the code around it, whose caches it empties. */
+#define COLD_CACHES 1.2
+
 /* A disk's seek; no major fault is expected to take longer. */
 #define SLOWEST_PAGE_IN_NS (20.0 * RW_MS)
 
@@ -61,7 +64,8 @@ enum rw_outlay rw_kernel_part(const double amounts[RW_AMOUNTS], double ns)
 {
     double io_ns = io_cost_ns(amounts), fault_ns = fault_cost_ns(amounts);
     bool may_be_io = SLOWEST_IO * io_ns >= ns, may_be_faults = SLOWEST_FAULT * fault_ns >= ns;
-    if (amounts[RW_MEMORY_PRESSURE] >= ns / 2 || (may_be_faults && (!may_be_io || fault_ns > io_ns)))
+    if (amounts[RW_MEMORY_PRESSURE] >= ns / 2 ||
+        (may_be_faults && (!may_be_io || fault_ns > io_ns)))
         return RW_PART_FAULTS;
     return may_be_io ? RW_PART_COPYING : RW_PART_COMPUTING;
 }
@@ -69,9 +73,9 @@ enum rw_outlay rw_kernel_part(const double amounts[RW_AMOUNTS], double ns)
 enum rw_outlay rw_stall_part(const double amounts[RW_AMOUNTS], double ns)
 {
     /* What came from storage and was not asked for by a call came by faults. */
-    bool by_faults = amounts[RW_PAGED_IN] * SLOWEST_PAGE_IN_NS >= ns &&
-                     !(amounts[RW_MOVED] >=
-                       fmax(amounts[RW_FETCHED], PAGE_BYTES * amounts[RW_PAGED_IN]) / 2);
+    bool by_faults =
+        amounts[RW_PAGED_IN] * SLOWEST_PAGE_IN_NS >= ns &&
+        !(amounts[RW_MOVED] >= fmax(amounts[RW_FETCHED], PAGE_BYTES * amounts[RW_PAGED_IN]) / 2);
     return by_faults || amounts[RW_ON_MEMORY] > amounts[RW_ON_STORAGE] ||
                    amounts[RW_MEMORY_PRESSURE] >= ns / 2
                ? RW_PART_PAGING
@@ -96,17 +100,17 @@ static double stalled_ns(const struct split *split, double off_ns)
     double seen_ns = split->more[RW_ON_STORAGE] + split->more[RW_ON_MEMORY];
     double normal_ns = fmax(0, rw_normal(evidence, RW_SAMPLED + RW_ON_STORAGE));
 
-    bool uses_more =
-        split->more[RW_SLEPT] >= 0.5 && !(split->own[RW_IO_PRESSURE] < off_ns / 8) &&
-        split->more[RW_FETCHED] + split->more[RW_STORED] >
-            fmax(PAGE_BYTES, split->own[RW_FETCHED] + split->own[RW_STORED]) / 4;
+    bool uses_more = split->more[RW_SLEPT] >= 0.5 && !(split->own[RW_IO_PRESSURE] < off_ns / 8) &&
+                     split->more[RW_FETCHED] + split->more[RW_STORED] >
+                         fmax(PAGE_BYTES, split->own[RW_FETCHED] + split->own[RW_STORED]) / 4;
     double noise_ns = sqrt(glance_ns * normal_ns);
     if (uses_more && !(off_ns >= FEW_GLANCES * glance_ns && off_ns >= 4 * noise_ns))
         return off_ns;
     /* Where normal ranks hardly stall, a few glances cannot be chance. */
     double enough_ns = fmax(off_ns / 4, off_ns / 2 - sqrt(glance_ns * off_ns / 2) + noise_ns);
-    return seen_ns >= fmax(1.5 * glance_ns, fmin(off_ns / 2, enough_ns)) ? off_ns
-                                                                        : fmin(seen_ns, off_ns / 2);
+    return seen_ns >= fmax(1.5 * glance_ns, fmin(off_ns / 2, enough_ns))
+               ? off_ns
+               : fmin(seen_ns, off_ns / 2);
 }
 
 static void split_sleep(struct split *split, double off_ns)
@@ -129,12 +133,16 @@ static void split_sleep(struct split *split, double off_ns)
  * What is more than all its time in calls is surely part of its work. */
 static void split_running(struct split *split, double on_ns, double stretch)
 {
-    double in_work_ns = split->own[RW_IN_KERNEL] - rw_own(split->evidence, RW_SPINNING) / stretch;
+    const struct rw_evidence *evidence = split->evidence;
+    double spin_ns = fmax(0, fmin(rw_own(evidence, RW_SPINNING),
+                                  rw_own(evidence, RW_RUNNING) - rw_own(evidence, RW_WORK_CPU)));
+    double in_work_ns = split->own[RW_IN_KERNEL] - spin_ns;
     double new_share = (io_cost_ns(split->more) + fault_cost_ns(split->more)) /
                        fmax(1, io_cost_ns(split->own) + fault_cost_ns(split->own));
-    double kernel_ns = fmin(on_ns, fmax(split->more[RW_IN_KERNEL], in_work_ns * new_share));
+    double kernel_ns =
+        fmin(on_ns, COLD_CACHES * fmax(split->more[RW_IN_KERNEL], in_work_ns * new_share));
     enum rw_outlay part = rw_kernel_part(split->more, kernel_ns);
-    if (part == RW_PART_COMPUTING && split->more[RW_IN_KERNEL] > rw_own(split->evidence, RW_SPINNING))
+    if (part == RW_PART_COMPUTING && split->more[RW_IN_KERNEL] > spin_ns)
         part = rw_kernel_part(split->own, split->own[RW_IN_KERNEL]);
     split->parts.ns[RW_PART_COMPUTING] = stretch * (on_ns - kernel_ns);
     split->parts.ns[part] += stretch * kernel_ns;
@@ -162,16 +170,19 @@ struct rw_outlays rw_split_excess(const struct rw_inquiry *inquiry)
         split.more[amount] = more(evidence, RW_SAMPLED + amount);
     }
     split.more[RW_MEMORY_PRESSURE] = split.own[RW_MEMORY_PRESSURE];
+    double off_ns = more(evidence, RW_BLOCKED);
+    if (off_ns > 0)
+        split_sleep(&split, off_ns);
     if (inquiry->by_cpu) {
-        split.parts.excess_ns = more(evidence, RW_WORK_CPU);
-        split_running(&split, split.parts.excess_ns, 1);
+        split.parts.excess_ns = off_ns + more(evidence, RW_WORK_CPU);
+        split_running(&split, more(evidence, RW_WORK_CPU), 1);
         return split.parts;
     }
     const struct rw_measured *sampled = &evidence->of[RW_RUNNING];
     if (!(sampled->excess_ns > 0 && sampled->steps > 0))
-        return split.parts;
+        return (struct rw_outlays){0};
     double excess_ns = split.parts.excess_ns = sampled->excess_ns / sampled->steps;
-    double off_ns = more(evidence, RW_BLOCKED), queued_ns = more(evidence, RW_WORK_QUEUED);
+    double queued_ns = more(evidence, RW_WORK_QUEUED);
     double in_work_ns = fmax(rw_own(evidence, RW_RUNNING) - rw_own(evidence, RW_SPINNING),
                              rw_own(evidence, RW_WORK_CPU));
     double on_ns = fmax(0, fmin(excess_ns - off_ns - queued_ns, in_work_ns));
@@ -180,8 +191,6 @@ struct rw_outlays rw_split_excess(const struct rw_inquiry *inquiry)
     double ratio = rw_normal(evidence, RW_WORK_QUEUED) / rw_normal(evidence, RW_WORK_CPU);
     double induced_ns = ratio < MAX_STRETCH ? fmin(queued_ns, ratio * on_ns) : 0;
     split.parts.ns[RW_PART_QUEUED] = queued_ns - induced_ns;
-    if (off_ns > 0)
-        split_sleep(&split, off_ns);
     if (on_ns > 0)
         split_running(&split, on_ns, 1 + induced_ns / on_ns);
     blame_helpers_queue(&split);

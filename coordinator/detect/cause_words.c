@@ -4,7 +4,7 @@
 #include "words.h"
 
 #include <math.h>
-#include <string.h>
+#include <stdio.h>
 
 /* Something is named as the reason for time in the run queue if it can explain this much of it. */
 #define EXPLAINS 0.33
@@ -57,7 +57,10 @@ static struct rw_words say_bytes(double bytes)
 
 static struct rw_words say_count(double count)
 {
-    return count < 0.05 ? (struct rw_words){"none"} : rw_say_amount(count);
+    struct rw_words words = {"none"};
+    if (count >= 0.1)
+        snprintf(words.text, sizeof(words.text), "%.*f", count < 10, count);
+    return words;
 }
 
 /* As "3.0 ms a step in the run queue, against none for its peers". */
@@ -135,8 +138,9 @@ static void explain_compute(struct speech *speech, enum rw_outlay part)
 static void explain_sleep(struct speech *speech, double ns)
 {
     bool watched = speech->evidence->of[RW_SAMPLED + RW_GLANCED].own > 0;
-    ADD(speech, "The extra time is spent off the CPU by %s own doing, %s a step: asleep, or "
-                "waiting for %s.",
+    ADD(speech,
+        "The extra time is spent off the CPU by %s own doing, %s a step: asleep, or "
+        "waiting for %s.",
         speech->whose, say_ns(ns).text,
         watched ? "a lock, a device or another process" : "I/O, a lock or a device");
     speech->cause->suggestion =
@@ -238,8 +242,9 @@ static void explain_io(struct speech *speech, const struct rw_outlays *parts)
         wait_ns > copy_ns ? "waiting for storage" : "in the kernel's reading and writing");
     double more_read = own(speech, RW_FETCHED) - normal(speech, RW_FETCHED);
     double more_written = own(speech, RW_STORED) - normal(speech, RW_STORED);
-    bool writes = fmax(more_read, more_written) > 0 ? more_written > more_read
-                                                    : own(speech, RW_STORED) > own(speech, RW_FETCHED);
+    bool writes = fmax(more_read, more_written) > 0
+                      ? more_written > more_read
+                      : own(speech, RW_STORED) > own(speech, RW_FETCHED);
     enum rw_amount amount = writes ? RW_STORED : RW_FETCHED;
     const char *what = writes ? "a step are written to storage" : "a step are read from storage";
     if (!(own(speech, amount) >= 1) ||
@@ -328,7 +333,8 @@ void rw_explain(struct rw_cause *cause, enum rw_outlay part, const struct rw_out
                             inquiry->evidence,
                             stand_in(inquiry),
                             draft,
-                            inquiry->slowdown ? "before" : rw_draft_text(draft, "for %s peers", whose),
+                            inquiry->slowdown ? "before"
+                                              : rw_draft_text(draft, "for %s peers", whose),
                             whose,
                             cause};
     cause->evidence = "";

@@ -110,7 +110,8 @@ double rw_peers_others(struct rw_peers *peers, enum rw_measure measure, size_t m
     if (!peers->others[measure]) {
         peers->others[measure] = rw_calloc(peers->count * peers->slice_count, sizeof(float));
         double *values = rw_calloc(peers->count, sizeof(*values));
-        bool glanced = measure == RW_SAMPLED + RW_ON_STORAGE || measure == RW_SAMPLED + RW_ON_MEMORY;
+        bool glanced =
+            measure == RW_SAMPLED + RW_ON_STORAGE || measure == RW_SAMPLED + RW_ON_MEMORY;
         for (size_t i = 0; i < peers->slice_count; i++)
             (glanced ? fill_slice_by_mean : fill_slice)(peers, measure, i, values);
         free(values);

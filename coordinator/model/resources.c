@@ -174,8 +174,8 @@ static void take_host(struct rw_resources *resources, const Rw__HostSample *samp
     resources->host_cores = sample->cores;
     resources->usable_cores = sample->usable_cores;
     resources->host_memory_kib = sample->memory_kib;
-    if (sample->available_kib && (!resources->least_available_kib ||
-                                  sample->available_kib < resources->least_available_kib))
+    if (sample->available_kib &&
+        (!resources->least_available_kib || sample->available_kib < resources->least_available_kib))
         resources->least_available_kib = sample->available_kib;
     double core_ns = growth_of(&resources->host.last, host, RW_HOST_CORE_NS);
     if (core_ns > 0)

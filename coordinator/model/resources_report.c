@@ -4,9 +4,11 @@
 
 /* Each sets a field only if its value is known. */
 #define SET_SHARE(message, field, value)                                                           \
-    ((message)->field = round(1e4 * (value)) / 1e4, (message)->has_##field = isfinite((message)->field))
+    ((message)->field = round(1e4 * (value)) / 1e4,                                                \
+     (message)->has_##field = isfinite((message)->field))
 #define SET_COUNT(message, field, figures, which)                                                  \
-    ((message)->has_##field = rw_has_figure(figures, which), (message)->field = (figures)->of[which])
+    ((message)->has_##field = rw_has_figure(figures, which),                                       \
+     (message)->field = (figures)->of[which])
 #define SET_SECONDS(message, field, figures, which)                                                \
     ((message)->has_##field = rw_has_figure(figures, which),                                       \
      (message)->field = rw_seconds((double)(figures)->of[which]))

@@ -82,12 +82,14 @@ void rw_print_rank_resources(const Rw__Report *report, uint32_t attempt, FILE *o
     char layout[] = "rlrrrrrrrrr";
     layout[8 + 2 * quotas + counters] = '\0';
     struct rw_table table = {.layout = layout};
-    rw_table_add(&table, "rank\ton cores\tuses\trun queue\tI/O wait\tminor/major faults\tread\twritten%s%s",
+    rw_table_add(&table,
+                 "rank\ton cores\tuses\trun queue\tI/O wait\tminor/major faults\tread\twritten%s%s",
                  quotas ? "\tquota\tthrottled" : "", counters ? "\tIPC" : "");
     for (size_t i = 0; i < ranks.count && i < MAX_ROWS; i++)
         add_rank(&table, ranks.items[i], quotas, counters);
-    rw_table_finish(ranks.count > MAX_ROWS ? "CPUs, memory and storage by rank, the most held up first"
-                                           : "CPUs, memory and storage by rank",
+    rw_table_finish(ranks.count > MAX_ROWS
+                        ? "CPUs, memory and storage by rank, the most held up first"
+                        : "CPUs, memory and storage by rank",
                     &table, ranks.count, MAX_ROWS, out);
     if (!counters)
         fputs("  Cycles and cache misses were not counted.\n", out);
@@ -101,8 +103,8 @@ static double pressure_of(const Rw__HostResources *host)
 
 static int compare_hosts(const void *left, const void *right)
 {
-    Rw__HostReport *const *a = *(Rw__HostReport **const *)left;
-    Rw__HostReport *const *b = *(Rw__HostReport **const *)right;
+    Rw__HostReport *const *a = *(Rw__HostReport * *const *)left;
+    Rw__HostReport *const *b = *(Rw__HostReport * *const *)right;
     double more = pressure_of((*b)->resources) - pressure_of((*a)->resources);
     return more != 0 ? (more > 0) - (more < 0) : (a > b) - (a < b);
 }
@@ -119,7 +121,9 @@ void rw_print_host_resources(const Rw__Report *report, FILE *out)
         qsort(hosts.items, hosts.count, sizeof(Rw__HostReport **), compare_hosts);
 
     struct rw_table table = {.layout = "lrrrrrrrr"};
-    rw_table_add(&table, "host\tcores\tbusy\tstolen\tCPU stall\tmemory stall\tI/O stall\tleast free\tswapped in");
+    rw_table_add(
+        &table,
+        "host\tcores\tbusy\tstolen\tCPU stall\tmemory stall\tI/O stall\tleast free\tswapped in");
     for (size_t i = 0; i < hosts.count && i < MAX_ROWS; i++) {
         const Rw__HostResources *host = (*hosts.items[i])->resources;
         rw_table_add(&table, "%s\t%u", (*hosts.items[i])->name, host->cores);
@@ -131,7 +135,8 @@ void rw_print_host_resources(const Rw__Report *report, FILE *out)
         add_bytes(&table, host->has_least_available_bytes, host->least_available_bytes);
         add_bytes(&table, host->has_swapped_in_bytes, host->swapped_in_bytes);
     }
-    rw_table_finish(hosts.count > MAX_ROWS ? "Load by host, the most stalled first" : "Load by host",
+    rw_table_finish(hosts.count > MAX_ROWS ? "Load by host, the most stalled first"
+                                           : "Load by host",
                     &table, hosts.count, MAX_ROWS, out);
     free(hosts.items);
 }

@@ -141,10 +141,9 @@ enum rw_figure rw_sort_wait(char state, const char *function)
     static const char *const fuse[] = {"request_wait_answer", "fuse_", NULL};
     static const char *const memory[] = {"swap",   "reclaim",   "compact",     "mem_cgroup",
                                          "shrink", "migration", "alloc_pages", NULL};
-    static const char *const others[] = {
-        "rwsem", "mutex",  "kernel_clone", "fork", "refrigerator", "freez",     "rcu",
-        "mmap",  "msleep", "os_acquire",   "nv_",  "uvm_",         "dma_fence", "mlx",
-        NULL};
+    static const char *const others[] = {"rwsem", "mutex", "kernel_clone", "fork",   "refrigerator",
+                                         "freez", "rcu",   "mmap",         "msleep", "os_acquire",
+                                         "nv_",   "uvm_",  "dma_fence",    "mlx",    NULL};
     if (state == 'S')
         return has_any(function, fuse) ? RW_STORAGE_GLANCES : RW_GLANCES;
     if (state != 'D' && state != 'I')

@@ -88,7 +88,7 @@ void sim_spend(struct sim *sim, int rank, enum sim_doing doing, double ms)
         return;
     if (!count || timeline->stints.items[count - 1].end_ms < *now_ms)
         RW_PUSH(timeline->stints, (struct stint){*now_ms, SIM_SPINNING});
-    RW_PUSH(timeline->stints, (struct stint){*now_ms += ms, doing});
+    RW_PUSH(timeline->stints, (struct stint){ *now_ms += ms, doing});
 }
 
 /* Returns what the rank is doing then. */

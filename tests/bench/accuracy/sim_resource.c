@@ -89,7 +89,8 @@ static void play(struct job *job)
             trial->onset_ms = job->sim->ranks[0].now_ms;
         for (int rank = 0; rank < job->sim->size; rank++)
             work(job, rank,
-                 step >= trial->first_step && (rank == job->culprits[0] || rank == job->culprits[1]));
+                 step >= trial->first_step &&
+                     (rank == job->culprits[0] || rank == job->culprits[1]));
         sim_collective(job->sim, SIM_WORLD, RW_OP_ALLREDUCE, 1 << 20, 0.03 * trial->step_ms);
     }
     snprintf(trial->notes, sizeof(trial->notes),

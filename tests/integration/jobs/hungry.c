@@ -1,8 +1,9 @@
 /* An MPI job that wants CPU time, storage or memory, as its NAME=VALUE arguments say.
  *
- * In each of `steps` steps every rank does `work` for `ms`, and from step `from` the rank `slow` also
- * does `fault` for `extra_ms`. `cores` has a core for each rank, such as 0,1,1; the slow rank joins
- * the control group whose list of processes is `group`. Each rank has `threads` idle threads. */
+ * In each of `steps` steps every rank does `work` for `ms`, and from step `from` the rank `slow`
+ * also does `fault` for `extra_ms`. `cores` has a core for each rank, such as 0,1,1; the slow rank
+ * joins the control group whose list of processes is `group`. Each rank has `threads` idle threads.
+ */
 #include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
