@@ -2,6 +2,7 @@
  * after all its ranks have come, and not hidden behind compute. */
 #include "detector.h"
 #include "episode.h"
+#include "network_fit.h"
 #include "stats.h"
 #include "words.h"
 
@@ -164,12 +165,43 @@ static const char *suggestion(bool bandwidth, bool one_host)
            "that the job uses the fast network; else send less, or overlap it with compute";
 }
 
+/* The findings of earlier attempts have their numbers by now. */
+static const Rw__Finding *own_finding(const struct rw_draft *draft, const char *kind)
+{
+    for (size_t i = 0; i < draft->report->n_findings; i++) {
+        const Rw__Finding *finding = draft->report->findings[i];
+        if (!finding->has_attempt && strcmp(finding->kind, kind) == 0)
+            return finding;
+    }
+    return NULL;
+}
+
+/* The fit of this row's calls, or NULL. */
+static const Rw__GroupFit *fit_of(const struct rw_draft *draft, const struct rw_attempt *attempt,
+                                  const struct rw_traffic_row *row)
+{
+    for (size_t i = 0; i < draft->report->n_groups; i++) {
+        const Rw__GroupFit *fit = draft->report->groups[i];
+        if (fit->attempt != attempt->index || strcmp(fit->group, row->series->label) != 0)
+            continue;
+        for (size_t j = 0; j < fit->n_ops; j++)
+            if (strcmp(fit->ops[j], rw_ops[row->op].name) == 0)
+                return fit;
+    }
+    return NULL;
+}
+
 static void report_finding(const struct network_bound *state, const struct rw_attempt *attempt,
-                           struct rw_draft *draft)
+                           double latency_share, struct rw_draft *draft)
 {
     const struct rw_span *span = &state->episodes.counted;
     double share = rw_episodes_share(&state->episodes, &attempt->window);
-    bool bandwidth = span->sums[BULK] >= span->cost_ns / 2, one_host = on_one_host(attempt);
+    /* The fits are of the whole run, and of all its calls. */
+    bool fitted = !isnan(latency_share) && !state->crowded &&
+                  span->ns >= (double)attempt->window.total_ns / 2;
+    bool bandwidth = fitted ? latency_share < 0.5 : span->sums[BULK] >= span->cost_ns / 2;
+    bool one_host = on_one_host(attempt);
+    const Rw__Finding *slow_link = own_finding(draft, "slow_link");
     double per_step = 1e-9 / (double)span->steps;
 
     Rw__Finding *finding =
@@ -183,10 +215,13 @@ static void report_finding(const struct network_bound *state, const struct rw_at
             : rw_draft_text(draft,
                             "the job was network-bound between steps %" PRIu64 " and %" PRIu64,
                             span->first_step, span->last_step);
-    finding->suggestion = rw_draft_text(draft, "%s", suggestion(bandwidth, one_host));
+    finding->suggestion = rw_draft_text(
+        draft, "%s", slow_link ? "see to the slow link first" : suggestion(bandwidth, one_host));
     rw_draft_metric(draft, finding, "transfer_s", span->cost_ns * per_step);
     rw_draft_metric(draft, finding, "wait_s", span->sums[WAIT] * per_step);
     rw_draft_metric(draft, finding, "transfer_share", share);
+    if (fitted)
+        rw_draft_metric(draft, finding, "latency_share", latency_share);
 
     const char *place = "";
     const struct rw_traffic_row *row = heaviest_row(attempt);
@@ -198,6 +233,11 @@ static void report_finding(const struct network_bound *state, const struct rw_at
             rw_draft_text(draft, " The largest part is the %s, at a bus bandwidth of %.3g GB/s.",
                           finding->location, rw_row_bus_bandwidth(row));
         rw_draft_metric(draft, finding, "bus_gb_s", rw_row_bus_bandwidth(row));
+        const Rw__GroupFit *fit = fit_of(draft, attempt, row);
+        if (fitted && fit && fit->has_latency_s && fit->has_bandwidth_gb_s)
+            place = rw_draft_text(
+                draft, "%s A call in that group takes %s, and its data moves at %.3g GB/s.", place,
+                rw_say_seconds(fit->latency_s).text, fit->bandwidth_gb_s);
     }
     finding->description = rw_draft_text(
         draft,
@@ -209,18 +249,37 @@ static void report_finding(const struct network_bound *state, const struct rw_at
                                 : " All ranks are on one host, so this is copying in memory.");
 }
 
+/* For a job across hosts that the network holds up, with no link to show for it. */
+static void report_no_culprit(const struct rw_attempt *attempt, struct rw_draft *draft)
+{
+    const Rw__Finding *slowdown = own_finding(draft, "slowdown");
+    bool slowed = slowdown && slowdown->cause && strcmp(slowdown->cause, "network") == 0;
+    if ((!slowed && !own_finding(draft, "network_bound")) || own_finding(draft, "slow_link") ||
+        on_one_host(attempt))
+        return;
+    bool sampled = false;
+    for (size_t i = 0; i < draft->report->n_hosts; i++)
+        sampled |= draft->report->hosts[i]->network != NULL;
+    rw_draft_gap(draft, "slow_link_unknown", false,
+                 rw_draft_text(draft, "Cannot tell whether one host's link holds the job up: %s.",
+                               sampled ? "none stands out, as when all are equally slow"
+                                       : "the hosts' links were not sampled"));
+}
+
 static void report(const void *pointer, const struct rw_attempt *attempt, struct rw_draft *draft)
 {
     const struct network_bound *state = pointer;
     double total_ns = (double)attempt->window.total_ns;
+    double latency_share = rw_report_fits(attempt, draft);
     if (state->episodes.counted.steps)
-        report_finding(state, attempt, draft);
+        report_finding(state, attempt, latency_share, draft);
     else if (state->doubtful_ns > MIN_SHARE * total_ns)
         rw_draft_gap(draft, "crowded_transfer", false,
                      rw_draft_text(draft,
                                    "Transfer takes %.0f%% of the step, but the ranks have too few "
                                    "cores to tell the network from waiting for a core.",
                                    100 * state->doubtful_ns / total_ns));
+    report_no_culprit(attempt, draft);
 }
 
 static void *create(const struct rw_attempt *attempt)

@@ -1,18 +1,450 @@
-/* Finds a host or group that moves data slower than its like. */
-#include "detector.h"
+/* Finds a host or group that moves data slower than its like. A few times a second it hears the
+ * witnesses, the surest first. The job's own transfer times then tell since when, and the cost. */
+#include "slow_link.h"
 
-static void *create(const struct rw_attempt *attempt)
+#include "detector.h"
+#include "stats.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Agents sample every 200 ms. The slices are for rw_episodes_ongoing(), which allows that lag. */
+#define LOOK_NS 2e8
+#define LOOK_SLICES 48
+
+/* The witnesses lag behind a fault's start by about a second, which can be 250 slices. */
+#define HISTORY 1024
+
+/* The present transfer is the median of at least this many slices. */
+#define RECENT 5
+
+/* The normal one is that of the slices before the fault. */
+#define FEWEST_NORMAL 4
+#define MOST_NORMAL 64
+
+/* Over its lower quartile, by which the transfer has clearly risen. */
+#define RISEN 1.5
+
+/* As in network_bound.c. */
+#define CROWDED 0.1
+
+/* Where TCP carries the job, a host on slow routes must be this much slower in it too. */
+#define TCP_AGREES 1.5
+
+/* How long a witness must say the same. A limit or a speed is no matter of chance. */
+static const double patience_ns[RW_WITNESSES] = {[RW_BY_TCP] = 4e8,
+                                                 [RW_BY_LOSS] = 4e8,
+                                                 [RW_BY_ROUTES] = 6e8,
+                                                 [RW_BY_ERRORS] = 6e8,
+                                                 [RW_BY_PROBES] = 1e9};
+#define DOUBT_NS 1e9
+
+struct moment {
+    uint64_t number;
+    uint64_t first_step;
+    uint64_t steps;
+    double ns;
+    double transfer_ns; /* a step, on the host that has the most; or NaN */
+};
+
+/* The job at one look. Times are for a step. */
+struct present {
+    double elapsed_ns; /* since the last */
+    double step_ns;
+    double transfer_ns;
+    double usual_ns;
+    struct rw_transfer transfer;
+};
+
+struct slow_link {
+    struct rw_slow_links links;
+    struct rw_routes routes;
+    RW_VECTOR(struct moment) history;
+    size_t fresh; /* of its moments, since the last look */
+    uint64_t looks;
+    double normal_ns;              /* the transfer of a step before the fault, or NaN */
+    struct rw_episodes *continued; /* by the last look, or NULL */
+    struct rw_suspicion charged;   /* and for what */
+};
+
+static void remember(struct slow_link *state, const struct rw_attempt *attempt,
+                     const struct rw_slice *slice)
+{
+    struct rw_net_hosts *hosts = &state->links.hosts;
+    struct sums {
+        double ranks, transfer_ns, sampled, queued;
+    } *sums = rw_calloc(hosts->list.count, sizeof(*sums));
+    for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
+        const struct rw_cell *cell = &slice->cells[rank];
+        if (!cell->valid || !hosts->of_rank[rank])
+            continue;
+        struct sums *own = &sums[hosts->of_rank[rank]->index];
+        own->ranks++;
+        own->transfer_ns += cell->ns[RW_TRANSFER];
+        if (!isnan(cell->cpu.running + cell->cpu.queued)) {
+            own->sampled++;
+            own->queued += cell->gpu.communicates ? 0 : cell->cpu.queued;
+        }
+    }
+    double most_ns = NAN, steps = (double)rw_max(1, (int64_t)slice->steps);
+    for (size_t i = 0; i < hosts->list.count; i++) {
+        if (sums[i].ranks > 0)
+            most_ns = fmax(most_ns, sums[i].transfer_ns / sums[i].ranks);
+        if (sums[i].sampled > 0)
+            hosts->list.items[i]->crowded = sums[i].queued > CROWDED * sums[i].sampled;
+    }
+    free(sums);
+    if (state->history.count == HISTORY) {
+        state->history.count /= 2;
+        memmove(state->history.items, state->history.items + HISTORY / 2,
+                HISTORY / 2 * sizeof(struct moment));
+    }
+    RW_PUSH(state->history, (struct moment){slice->number, slice->first_step, (uint64_t)steps,
+                                            rw_slice_ns(slice), most_ns / steps});
+    state->fresh++;
+    hosts->step_ns = rw_slice_ns(slice) / steps;
+}
+
+static double transfer_quantile(const struct slow_link *state, size_t first, size_t end,
+                                double quantile)
+{
+    double values[HISTORY];
+    size_t count = 0;
+    for (size_t i = first; i < end; i++)
+        if (!isnan(state->history.items[i].transfer_ns))
+            values[count++] = state->history.items[i].transfer_ns;
+    return rw_quantile(values, count, quantile);
+}
+
+static double fresh_ns(const struct slow_link *state)
+{
+    double ns = 0;
+    for (size_t i = state->history.count - state->fresh; i < state->history.count; i++)
+        ns += state->history.items[i].ns;
+    return ns;
+}
+
+static struct present measure(const struct slow_link *state)
+{
+    size_t end = state->history.count, count = state->fresh > RECENT ? state->fresh : RECENT;
+    double steps_ns[LOOK_SLICES];
+    for (size_t i = 0; i < count; i++) {
+        const struct moment *moment = &state->history.items[end - count + i];
+        steps_ns[i] = moment->ns / (double)moment->steps;
+    }
+    struct present now = {.elapsed_ns = fresh_ns(state),
+                          .step_ns = rw_median(steps_ns, count),
+                          .transfer_ns = transfer_quantile(state, end - count, end, 0.5),
+                          .usual_ns = isnan(state->normal_ns)
+                                          ? transfer_quantile(state, 0, end, 0.25)
+                                          : state->normal_ns};
+    now.transfer.share = fmin(1, now.transfer_ns / now.step_ns);
+    if (now.transfer_ns >= RISEN * now.usual_ns)
+        now.transfer.rise = now.transfer.share * (1 - now.usual_ns / now.transfer_ns);
+    return now;
+}
+
+/* Of the hosts that TCP cannot tell apart, leaves the one that another witness names. */
+static void tell_apart(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
+                       const struct rw_slow_route *route, struct rw_suspicion *suspicions)
+{
+    size_t count = hosts->list.count, named = 0, queues = 0;
+    struct rw_suspicion *others = rw_calloc(count, sizeof(*others)), *found = NULL;
+    rw_judge_errors(hosts, transfer, others);
+    rw_judge_probes(hosts, transfer, others);
+    if (route->host)
+        others[route->host->index] = route->suspicion;
+    for (size_t i = 0; i < count; i++) {
+        const struct rw_net_link *main = hosts->list.items[i]->main;
+        queues += main && main->load.held >= 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct rw_suspicion *own = &suspicions[i];
+        if (own->witness && own->ways[RW_OUT] && own->link->load.held >= 1 && queues == 1)
+            others[i] = (struct rw_suspicion){.witness = RW_BY_LIMIT, .ways = {true, false}};
+        if ((own->ways[RW_OUT] && others[i].ways[RW_OUT]) ||
+            (own->ways[RW_IN] && others[i].ways[RW_IN])) {
+            found = own;
+            named++;
+        }
+    }
+    if (named == 1) {
+        found->shared = false;
+        found->second = others[found - suspicions].witness;
+    }
+    free(others);
+}
+
+static bool names_any(const struct rw_suspicion *suspicions, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (suspicions[i].lost >= RW_LEAST_LINK_COST && !suspicions[i].shared)
+            return true;
+    return false;
+}
+
+/* Whether the job runs over TCP, and that is about as fast on this host as on others. */
+static bool tcp_clears(const struct rw_net_hosts *hosts, const struct rw_net_host *host,
+                       const struct rw_suspicion *suspicions)
+{
+    double usual = rw_usual_flow_rate(hosts, suspicions);
+    for (size_t i = 0; i < hosts->list.count; i++) {
+        const struct rw_net_host *other = hosts->list.items[i];
+        if ((!host || other == host) && other->main &&
+            (other->main->rdma || TCP_AGREES * rw_main_flow_rate(other) <= usual))
+            return false;
+    }
+    return !isnan(usual);
+}
+
+static void note_doubt(const struct rw_net_hosts *hosts, const struct rw_suspicion *suspicions,
+                       struct rw_link_doubt *doubt)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < hosts->list.count; i++) {
+        if (!suspicions[i].witness)
+            continue;
+        if (count < RW_COUNT_OF(doubt->ends))
+            doubt->ends[count] = hosts->list.items[i];
+        count++;
+        if (suspicions[i].lost > doubt->culprit.suspicion.lost)
+            doubt->culprit.suspicion = suspicions[i];
+    }
+    if (count != RW_COUNT_OF(doubt->ends))
+        doubt->ends[0] = doubt->ends[1] = NULL;
+}
+
+/* Fills `suspicions`, or else `doubt`. */
+static void hear_witnesses(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
+                           const struct rw_slow_route *route, struct rw_suspicion *suspicions,
+                           struct rw_link_doubt *doubt)
+{
+    size_t count = hosts->list.count;
+    if (rw_judge_capacities(hosts, transfer, suspicions))
+        return;
+    if (rw_judge_flows(hosts, transfer, suspicions)) {
+        if (!names_any(suspicions, count))
+            tell_apart(hosts, transfer, route, suspicions);
+        if (!names_any(suspicions, count))
+            note_doubt(hosts, suspicions, doubt);
+        return;
+    }
+    bool by_route = route->suspicion.witness && !tcp_clears(hosts, route->host, suspicions);
+    if (by_route && route->host) {
+        suspicions[route->host->index] = route->suspicion;
+        return;
+    }
+    if (!rw_judge_errors(hosts, transfer, suspicions))
+        rw_judge_probes(hosts, transfer, suspicions);
+    if (by_route && !names_any(suspicions, count))
+        *doubt =
+            (struct rw_link_doubt){.culprit.suspicion = route->suspicion, .route = route->label};
+}
+
+/* Returns whether the suspicion has now lasted for `needed_ns`, and so for two looks if that is
+ * above 0. */
+static bool persists(const struct slow_link *state, struct rw_link_culprit *culprit,
+                     double elapsed_ns, double needed_ns)
+{
+    bool unbroken = culprit->last_look && culprit->last_look + 1 == state->looks;
+    culprit->suspected_ns = unbroken ? culprit->suspected_ns + elapsed_ns : 0;
+    culprit->last_look = state->looks;
+    return culprit->suspected_ns >= needed_ns;
+}
+
+/* The transfer of a step above which it counts as slowed, or NaN if the fault is over. */
+static double threshold_ns(const struct slow_link *state, const struct rw_episodes *episodes,
+                           const struct present *now, double lost_ns)
+{
+    if (!isnan(state->normal_ns))
+        return now->transfer_ns - state->normal_ns >= RW_LEAST_LINK_COST * now->step_ns
+                   ? (now->transfer_ns + state->normal_ns) / 2
+                   : NAN;
+    const struct rw_span *span = episodes->counted.steps ? &episodes->counted : &episodes->current;
+    if (span->steps) {
+        double half_ns =
+            (span->sums[RW_LINK_TRANSFER_NS] - span->cost_ns / 2) / (double)span->steps;
+        return now->transfer_ns >= half_ns ? fmin(half_ns, now->transfer_ns - lost_ns / 2) : NAN;
+    }
+    /* A witness can overrate the loss, but a small rise is not this fault's. */
+    double rise_ns = now->transfer.rise * now->step_ns;
+    return now->transfer_ns - (rise_ns >= lost_ns / 4 ? rise_ns : lost_ns) / 2;
+}
+
+/* Adds the slowed slices to the episodes, and returns whether there were any. */
+static bool charge(struct slow_link *state, struct rw_episodes *episodes, const struct present *now,
+                   const struct rw_suspicion *suspicion)
+{
+    const struct moment *moments = state->history.items;
+    double lost_ns = fmin(suspicion->lost * now->step_ns, now->transfer_ns);
+    double level_ns = threshold_ns(state, episodes, now, lost_ns), values[HISTORY];
+    if (!(level_ns > 0))
+        return false;
+    size_t first = 0, end = state->history.count;
+    bool begins = !episodes->counted.steps && !episodes->current.steps;
+    for (size_t i = 0; i < end; i++) {
+        values[i] = moments[i].transfer_ns;
+        first += moments[i].number < episodes->counted.end_slice ||
+                 moments[i].number < episodes->current.end_slice;
+    }
+    rw_strongest_stretch(values, level_ns, &first, &end);
+    if (first >= end)
+        return false;
+    if (begins && isnan(state->normal_ns) && first >= FEWEST_NORMAL) {
+        double before_ns =
+            transfer_quantile(state, first > MOST_NORMAL ? first - MOST_NORMAL : 0, first, 0.5);
+        state->normal_ns = before_ns < level_ns ? before_ns : NAN;
+    }
+    bool priced = !isnan(state->normal_ns) || suspicion->witness == RW_BY_ROUTES;
+    uint64_t next = rw_episodes_begin(episodes, moments[first].number);
+    for (const struct moment *moment = moments + first; moment < moments + end; moment++) {
+        if (moment->number < next || isnan(moment->transfer_ns))
+            continue;
+        double cost_ns = isnan(state->normal_ns) ? moment->transfer_ns * lost_ns / now->transfer_ns
+                                                 : fmax(0, moment->transfer_ns - state->normal_ns);
+        struct rw_slice slice = {.number = moment->number,
+                                 .end_ns = (int64_t)moment->ns,
+                                 .first_step = moment->first_step,
+                                 .steps = moment->steps};
+        double steps = (double)moment->steps;
+        rw_episodes_add(
+            episodes, &slice, cost_ns * steps,
+            (double[RW_EPISODE_SUMS]){[RW_LINK_TRANSFER_NS] = moment->transfer_ns * steps,
+                                      [RW_LINK_PRICED_NS] = priced ? moment->ns : 0});
+    }
+    state->continued = episodes;
+    state->charged = *suspicion;
+    return true;
+}
+
+static void blame(struct slow_link *state, const struct present *now,
+                  const struct rw_slow_route *route, struct rw_suspicion *suspicions)
+{
+    struct rw_slow_links *links = &state->links;
+    struct rw_suspicion worst = {0};
+    while (links->culprits.count < links->hosts.list.count)
+        RW_PUSH(links->culprits, (struct rw_link_culprit){0});
+    for (size_t i = 0; i < links->culprits.count; i++) {
+        struct rw_suspicion *own = &suspicions[i];
+        if (own->lost < RW_LEAST_LINK_COST || own->shared ||
+            !persists(state, &links->culprits.items[i], now->elapsed_ns, patience_ns[own->witness]))
+            own->lost = 0;
+        else if (own->lost > worst.lost)
+            worst = *own;
+    }
+    if (!worst.witness)
+        return;
+    /* Like routes measure the loss, which the other witnesses only reckon. */
+    if (route->suspicion.witness && (!route->host || suspicions[route->host->index].lost > 0))
+        worst = route->suspicion;
+    if (!charge(state, &links->named, now, &worst))
+        return;
+    for (size_t i = 0; i < links->culprits.count; i++) {
+        if (suspicions[i].lost == 0)
+            continue;
+        links->culprits.items[i].suspicion = suspicions[i];
+        links->culprits.items[i].blamed_ns += now->elapsed_ns;
+        if (suspicions[i].witness == RW_BY_ROUTES)
+            links->route = route->label;
+    }
+}
+
+static void look(struct slow_link *state, bool last)
+{
+    struct rw_slow_links *links = &state->links;
+    struct present now = measure(state);
+    struct rw_slow_route route = rw_judge_routes(&state->routes, &links->hosts, now.elapsed_ns);
+    struct rw_episodes *continued = state->continued;
+    state->continued = NULL;
+    state->looks++;
+    state->fresh = 0;
+    if (!(now.transfer.share >= RW_LEAST_LINK_COST))
+        return;
+    /* The last samples are of a job that has stopped sending. */
+    if (last && continued) {
+        charge(state, continued, &now, &state->charged);
+        return;
+    }
+    struct rw_suspicion *suspicions = rw_calloc(links->hosts.list.count, sizeof(*suspicions));
+    struct rw_link_doubt doubt = {0};
+    hear_witnesses(&links->hosts, now.transfer, &route, suspicions, &doubt);
+    blame(state, &now, &route, suspicions);
+    free(suspicions);
+    if (doubt.culprit.suspicion.witness &&
+        persists(state, &links->doubt.culprit, now.elapsed_ns, DOUBT_NS) &&
+        charge(state, &links->nameless, &now, &doubt.culprit.suspicion)) {
+        links->doubt.culprit.suspicion = doubt.culprit.suspicion;
+        doubt.culprit = links->doubt.culprit;
+        links->doubt = doubt;
+    }
+}
+
+static bool observe(void *pointer, const struct rw_attempt *attempt)
+{
+    struct slow_link *state = pointer;
+    const struct rw_window *window = &attempt->window;
+    if (state->links.hosts.list.count < 2)
+        return false;
+    if (!attempt->finished)
+        remember(state, attempt, &window->slices[window->count - 1]);
+    if (!attempt->finished && state->fresh < LOOK_SLICES && fresh_ns(state) < LOOK_NS)
+        return false;
+    rw_net_hosts_weigh(&state->links.hosts);
+    if (state->history.count >= RW_FEWEST_SLICES)
+        look(state, attempt->finished);
+    bool named = rw_episodes_settle(&state->links.named, window, attempt->finished);
+    return rw_episodes_settle(&state->links.nameless, window, attempt->finished) || named;
+}
+
+static void arrived(void *pointer, const struct rw_attempt *attempt,
+                    const struct rw_arrival *arrival)
 {
     (void)attempt;
-    return NULL;
+    rw_net_hosts_take(&((struct slow_link *)pointer)->links.hosts, arrival);
+}
+
+static void passed(void *pointer, const struct rw_attempt *attempt,
+                   const struct rw_passage *passage)
+{
+    struct slow_link *state = pointer;
+    if (state->links.hosts.list.count > 1)
+        rw_routes_add_messages(&state->routes, &state->links.hosts, attempt, passage);
+}
+
+static void matched(void *pointer, const struct rw_attempt *attempt, const struct rw_match *match)
+{
+    struct slow_link *state = pointer;
+    if (state->links.hosts.list.count > 1)
+        rw_routes_add_collective(&state->routes, &state->links.hosts, attempt, match);
 }
 
 static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
 {
-    (void)state;
-    (void)attempt;
-    (void)draft;
+    rw_slow_links_report(&((const struct slow_link *)state)->links, attempt, draft);
 }
 
-const struct rw_detector rw_slow_link_detector = {
-    .create = create, .destroy = free, .report = report};
+static void *create(const struct rw_attempt *attempt)
+{
+    struct slow_link *state = rw_calloc(1, sizeof(*state));
+    state->links.hosts.of_rank = rw_calloc(attempt->world_size, sizeof(struct rw_net_host *));
+    state->normal_ns = NAN;
+    return state;
+}
+
+static void destroy(void *pointer)
+{
+    struct slow_link *state = pointer;
+    rw_net_hosts_clear(&state->links.hosts);
+    rw_routes_clear(&state->routes);
+    free(state->links.culprits.items);
+    free(state->history.items);
+    free(state);
+}
+
+const struct rw_detector rw_slow_link_detector = {.create = create,
+                                                  .destroy = destroy,
+                                                  .observe = observe,
+                                                  .report = report,
+                                                  .arrived = arrived,
+                                                  .passed = passed,
+                                                  .matched = matched};

@@ -173,9 +173,8 @@ bool rw_match_in_sight(struct rw_matcher *matcher, struct rw_match *match)
     return watched_ranks(matcher, match) == match->size;
 }
 
-/* How long the data was under way, from the last rank's entry. The end of a non-blocking
- * operation is only noticed, so the first to notice comes closest. */
-static double flight_ns(const struct rw_match *match)
+/* The end of a non-blocking operation is only noticed, so the first to notice comes closest. */
+double rw_match_flight_ns(const struct rw_match *match)
 {
     if (!rw_match_synchronises(match))
         return (double)(match->last_exit_ns - match->last_entry_ns);
@@ -203,7 +202,12 @@ static void add_to_totals(struct rw_matcher *matcher, const struct rw_match *mat
         row->timed = true;
         row->transfer_ns += match->transfer_ns / match->attended;
         row->timed_bytes += bytes;
-        row->timed_ns += flight_ns(match);
+        double flight_ns = rw_match_flight_ns(match);
+        row->timed_ns += flight_ns;
+        /* One that mostly ran beside work may have been over long before it was noticed. */
+        if (flight_ns > 0 &&
+            (!match->nonblocking || 2 * match->transfer_ns / match->attended >= flight_ns))
+            rw_row_sample(row, bytes, flight_ns);
     }
 }
 

@@ -78,6 +78,9 @@ bool rw_match_in_sight(struct rw_matcher *matcher, struct rw_match *match);
 /* Whether no rank can leave it before all have entered. */
 bool rw_match_synchronises(const struct rw_match *match);
 
+/* How long the data was under way, from the last rank's entry. All its ranks must have attended. */
+double rw_match_flight_ns(const struct rw_match *match);
+
 /* Gives up on the idle matches that began before `before_ns`. */
 void rw_matcher_expire(struct rw_matcher *matcher, int64_t before_ns);
 

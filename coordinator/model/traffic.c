@@ -217,16 +217,34 @@ struct rw_traffic_row *rw_traffic_row(struct rw_traffic *traffic, const struct r
     return row;
 }
 
+/* A reservoir. A hash stands in for chance, so that a replay draws the same calls. */
+void rw_row_sample(struct rw_traffic_row *row, double bytes, double flight_ns)
+{
+    row->offered++;
+    uint64_t at = row->sample_count < RW_ROW_SAMPLES
+                      ? row->sample_count++
+                      : (rw_mix(0, row->offered) >> 32) * row->offered >> 32;
+    if (at < RW_ROW_SAMPLES) {
+        row->samples[at].bytes = (float)bytes;
+        row->samples[at].ns = (float)flight_ns;
+    }
+}
+
 double rw_row_algorithm_bandwidth(const struct rw_traffic_row *row)
 {
     return row->timed_ns > 0 ? row->timed_bytes / row->timed_ns : 0;
 }
 
-double rw_row_bus_bandwidth(const struct rw_traffic_row *row)
+double rw_row_bus_factor(const struct rw_traffic_row *row)
 {
     double share = (row->series->size - 1.0) / row->series->size;
     double factors[] = {[RW_BUS_ONE] = 1, [RW_BUS_SHARE] = share, [RW_BUS_DOUBLE] = 2 * share};
-    return rw_row_algorithm_bandwidth(row) * factors[rw_ops[row->op].bus_rule];
+    return factors[rw_ops[row->op].bus_rule];
+}
+
+double rw_row_bus_bandwidth(const struct rw_traffic_row *row)
+{
+    return rw_row_algorithm_bandwidth(row) * rw_row_bus_factor(row);
 }
 
 static void free_series(void *pointer)

@@ -33,6 +33,8 @@ struct rw_group {
     uint32_t watched_from; /* ...when this many ranks of the attempt had */
 };
 
+#define RW_ROW_SAMPLES 16
+
 struct rw_traffic_row {
     const struct rw_series *series;
     uint8_t op;
@@ -47,6 +49,12 @@ struct rw_traffic_row {
     double timed_ns;    /* their time in flight */
     bool timed;
     bool waited; /* a call had times on two ranks, or on all */
+    uint8_t sample_count;
+    uint64_t offered; /* calls that could have been among the samples */
+    struct {
+        float bytes;
+        float ns;
+    } samples[RW_ROW_SAMPLES]; /* drawn evenly from the whole run */
 };
 
 /* All zeros is an empty one. */
@@ -77,6 +85,11 @@ void rw_traffic_sweep(struct rw_traffic *traffic);
 /* The row for one call, or NULL past the limit. */
 struct rw_traffic_row *rw_traffic_row(struct rw_traffic *traffic, const struct rw_group *group,
                                       enum rw_op op, bool nonblocking, uint64_t size_bytes);
+
+void rw_row_sample(struct rw_traffic_row *row, double bytes, double flight_ns);
+
+/* Bus bandwidth over algorithm bandwidth. */
+double rw_row_bus_factor(const struct rw_traffic_row *row);
 
 /* In GB/s; 0 when not measured. */
 double rw_row_algorithm_bandwidth(const struct rw_traffic_row *row);

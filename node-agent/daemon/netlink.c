@@ -23,7 +23,8 @@ static bool read_answers(int fd, bool dump, void (*take)(void *, struct rw_bytes
             if (header.nlmsg_len < sizeof(header) || header.nlmsg_len > length - at ||
                 header.nlmsg_type == NLMSG_ERROR)
                 return false;
-            struct rw_bytes answer = {part + at + sizeof(header), header.nlmsg_len - sizeof(header)};
+            struct rw_bytes answer = {part + at + sizeof(header),
+                                      header.nlmsg_len - sizeof(header)};
             if (header.nlmsg_type == NLMSG_DONE) {
                 int error;
                 rw_netlink_copy(&error, sizeof(error), answer);
@@ -36,8 +37,8 @@ static bool read_answers(int fd, bool dump, void (*take)(void *, struct rw_bytes
     }
 }
 
-bool rw_netlink_ask(struct rw_question question, void (*take)(void *context, struct rw_bytes answer),
-                    void *context)
+bool rw_netlink_ask(struct rw_question question,
+                    void (*take)(void *context, struct rw_bytes answer), void *context)
 {
     struct {
         struct nlmsghdr header;

@@ -20,13 +20,14 @@ struct rw_question {
 };
 
 /* Gives `take` each answer without its header. Returns whether all came. */
-bool rw_netlink_ask(struct rw_question question, void (*take)(void *context, struct rw_bytes answer),
-                    void *context);
+bool rw_netlink_ask(struct rw_question question,
+                    void (*take)(void *context, struct rw_bytes answer), void *context);
 
 /* The attribute of this type, among those that follow the first `skip` bytes. */
 struct rw_bytes rw_netlink_find(struct rw_bytes bytes, size_t skip, int type);
 
-/* Copies to a struct, and zeroes what an older kernel lacks of it. Returns whether there was any. */
+/* Copies to a struct, and zeroes what an older kernel lacks of it. Returns whether there was any.
+ */
 bool rw_netlink_copy(void *out, size_t size, struct rw_bytes bytes);
 
 #endif
