@@ -70,6 +70,7 @@ static struct rw_match *find_or_create(struct rw_matcher *matcher, const struct 
         match = rw_arena_alloc(&matcher->pool, sizeof(*match));
     *match = (struct rw_match){.key = key,
                                .group = part->group,
+                               .seq = event->seq,
                                .size = message ? 2 : part->group->size,
                                .op = message ? RW_OP_SEND : event->op,
                                .ends = {sender, receiver},
@@ -219,8 +220,11 @@ static void retire(struct rw_matcher *matcher, struct rw_match *match)
         matcher->incomplete++;
     } else {
         matcher->matched++;
-        add_to_totals(matcher, match);
-        matcher->retired(matcher->context, match);
+        int64_t time_ns = match->last_entry_ns ? match->last_entry_ns : match->created_ns;
+        if (!matcher->measured || rw_is_measured(matcher->measured, time_ns)) {
+            add_to_totals(matcher, match);
+            matcher->retired(matcher->context, match);
+        }
     }
     match->group->users--;
     *link_of(matcher, match->key) = match->next;

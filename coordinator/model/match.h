@@ -3,6 +3,7 @@
 #ifndef RW_MATCH_H
 #define RW_MATCH_H
 
+#include "measured.h"
 #include "traffic.h"
 
 struct rw_match {
@@ -11,6 +12,7 @@ struct rw_match {
     struct rw_match *next;  /* in its bucket */
     struct rw_match *older; /* in the list of idle matches, or of free ones */
     struct rw_match *newer;
+    uint32_t seq;
     uint32_t size;      /* ranks that take part */
     uint32_t attended;  /* of them, those whose blocking or completing call is known */
     uint32_t under_way; /* those that have started it, where that is all it takes */
@@ -52,6 +54,7 @@ struct rw_matcher {
     struct rw_traffic *traffic;
     const bool *seen; /* by world rank */
     uint32_t world_size;
+    const struct rw_stretch_measured *measured; /* outside it, matches count for nothing; or NULL */
     uint32_t seen_count;
     struct rw_match **buckets; /* of open matches, a power of two */
     size_t bucket_count;

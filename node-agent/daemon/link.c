@@ -50,6 +50,9 @@ struct rw_link {
     size_t backlog_bytes;
     uint64_t published;
     uint64_t acknowledged;
+    int64_t hang_timeout_ns;
+    bool told_to_end;
+    int64_t quiet_ns;
 };
 
 static void set_int(void *socket, int option, int value)
@@ -227,6 +230,8 @@ static bool receive(struct rw_link *link, int index)
             zmq_close(link->sockets[link->socket_count]);
     link->sockets[link->socket_count++] = socket;
     link->heard_ns = now_ns;
+    link->hang_timeout_ns = message->hang_timeout_ns;
+    link->told_to_end |= message->end_job;
 
     if (message->ping_ns)
         rw_prober_pong(&link->prober, message->ping_ns, message->pong_ns, now_ns);
@@ -303,6 +308,7 @@ uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool l
     entry->batch.number = ++link->published;
     entry->batch.job = link->job;
     entry->batch.last = last;
+    entry->batch.quiet_ns = link->quiet_ns;
     entry->batch.body = (ProtobufCBinaryData){packed.len, entry->body};
     if (packed.len)
         memcpy(entry->body, packed.data, packed.len);
@@ -324,4 +330,19 @@ uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool l
 uint64_t rw_link_acknowledged(const struct rw_link *link)
 {
     return link->acknowledged;
+}
+
+int64_t rw_link_hang_timeout_ns(const struct rw_link *link)
+{
+    return link->hang_timeout_ns;
+}
+
+bool rw_link_told_to_end(const struct rw_link *link)
+{
+    return link->told_to_end;
+}
+
+void rw_link_set_quiet(struct rw_link *link, int64_t quiet_ns)
+{
+    link->quiet_ns = quiet_ns;
 }

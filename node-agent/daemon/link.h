@@ -28,4 +28,11 @@ uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool l
 
 uint64_t rw_link_acknowledged(const struct rw_link *link);
 
+/* What the coordinator said last. */
+int64_t rw_link_hang_timeout_ns(const struct rw_link *link);
+bool rw_link_told_to_end(const struct rw_link *link);
+
+/* For the batches that follow: see wire.proto. */
+void rw_link_set_quiet(struct rw_link *link, int64_t quiet_ns);
+
 #endif

@@ -55,13 +55,15 @@ def test_clocks_are_tight_in_a_quiet_moment(out, make_hosts):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["allreduce", "overlapped"])
-def test_a_throttled_link_is_network_bound_with_no_straggler(out, make_hosts, pattern):
+def test_a_throttled_link_is_named_with_no_straggler(out, make_hosts, pattern):
     hosts = make_hosts()
     hosts.throttle(hosts[1])
     done = run_on(hosts, out, workload(pattern=pattern, bytes=1 << 20, steps=25))
-    assert [finding["kind"] for finding in done.report["findings"]] == ["network_bound"]
-    assert done.faults == [("network_bound", [])]
-    assert done.report["findings"][0]["cause"] == "bandwidth"
+    assert done.faults == [("slow_link", [1]), ("network_bound", [])]
+    slow_link, network_bound = done.findings
+    assert (slow_link["hosts"], slow_link["location"]) == (["node2"], "eth0")
+    assert "eth0 of node2 limits it to 200 Mbit/s" in slow_link["description"]
+    assert network_bound["cause"] == "bandwidth"
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "tcsh"])
