@@ -179,6 +179,8 @@ Rw__HeatMap *rw_heat_report(const struct rw_heat *heat, uint32_t ranks, uint32_t
     ALLOCATE(draft, map, peak, cells);
     for (size_t at = 0; at < columns; at++)
         fill_column(map, at, heat->columns.items[at], ranks);
+    if (heat->shift == 0)
+        map->n_peak = 0;
     return map;
 }
 

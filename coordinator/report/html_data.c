@@ -47,6 +47,7 @@ static void trim_ranks(Rw__Report *report, const struct rw_map *blamed, struct r
         if (rank->resources && report->n_ranks > MOST_THREADED && !is_blamed(blamed, rank->rank)) {
             rank->resources = rw_arena_copy(arena, rank->resources, sizeof(*rank->resources));
             rank->resources->n_threads = 0;
+            rank->resources->counters = NULL;
         }
         report->ranks[i] = rank;
     }

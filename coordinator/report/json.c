@@ -20,7 +20,7 @@ static void put_string(yajl_gen json, const char *text)
 static void put_double(struct writer to, double value)
 {
     char text[32];
-    int digits = to.for_page && value != floor(value) ? 6 : 9;
+    int digits = to.for_page && value != floor(value) ? 4 : 9;
     if (isfinite(value))
         yajl_gen_number(to.json, text, snprintf(text, sizeof(text), "%.*g", digits, value));
     else

@@ -1,8 +1,10 @@
 /* Prints the report.html of a simulated training job: page_sample JOB [RANKS [STEPS]].
- * JOB is healthy, straggler, divergence, hang, or hostile, which is a straggler and a divergence
- * with markup in all its text. Past 64 ranks a step is only work and one all-reduce. */
+ * JOB is healthy, straggler, divergence or hang; dense, which is a noisy straggler with random
+ * figures for all that a job on GPUs reports; or hostile, which is that with a divergence, and with
+ * markup in all its text. Past 64 ranks a step is only work and one all-reduce. */
 #include "format.h"
 #include "json.h"
+#include "random.h"
 #include "sim_notes.h"
 
 #include <math.h>
@@ -16,6 +18,7 @@ struct job {
     int steps;
     int culprit;
     int onset;
+    double noise;
     bool slow;
     bool diverges;
 };
@@ -68,8 +71,64 @@ static void train(struct sim *sim, struct job job, int step)
 static void reduce(struct sim *sim, struct job job, int step)
 {
     for (int rank = 0; rank < job.ranks; rank++)
-        sim_work(sim, rank, 40 + 12 * slowness(job, rank, step), 0.02);
+        sim_work(sim, rank, 40 + 12 * slowness(job, rank, step), job.noise);
     sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 32 << 20, 5);
+}
+
+/* Every number and name of it is set, and its lists of messages have four. */
+static void *invent(struct sim *sim, const ProtobufCMessageDescriptor *descriptor)
+{
+    char *message = rw_draft_message(&sim->draft, descriptor);
+    for (unsigned i = 0; i < descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &descriptor->fields[i];
+        void *value = message + field->offset, *quantifier = message + field->quantifier_offset;
+        double share = exp(-fabs(random_normal(&sim->random)));
+        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+            size_t count = *(size_t *)quantifier = field->type == PROTOBUF_C_TYPE_MESSAGE ? 4 : 0;
+            void **items = *(void ***)value = rw_arena_alloc(&sim->draft.arena, 4 * sizeof(void *));
+            for (size_t j = 0; j < count; j++)
+                items[j] = invent(sim, field->descriptor);
+        } else if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
+            *(void **)value = invent(sim, field->descriptor);
+        } else if (field->type == PROTOBUF_C_TYPE_STRING) {
+            *(char **)value = rw_draft_text(&sim->draft, "%s %.0f", field->name, 1e4 * share);
+        } else {
+            if (field->label == PROTOBUF_C_LABEL_OPTIONAL)
+                *(protobuf_c_boolean *)quantifier = true;
+            if (field->type == PROTOBUF_C_TYPE_DOUBLE)
+                *(double *)value = share;
+            else if (field->type == PROTOBUF_C_TYPE_UINT64)
+                *(uint64_t *)value = (uint64_t)(1e9 * share);
+        }
+    }
+    return message;
+}
+
+static void add_invented(struct sim *sim)
+{
+    struct rw_draft *draft = &sim->draft;
+    Rw__Report *report = draft->report;
+    for (size_t i = 0; i < report->n_hosts; i++) {
+        report->hosts[i]->resources = invent(sim, &rw__host_resources__descriptor);
+        report->hosts[i]->network = invent(sim, &rw__host_network__descriptor);
+    }
+    for (size_t i = 0; i < report->n_ranks; i++) {
+        Rw__RankReport *rank = report->ranks[i];
+        rank->resources = invent(sim, &rw__rank_resources__descriptor);
+        rank->gpu = invent(sim, &rw__gpu_report__descriptor);
+        rank->gpu->rank = rank->rank;
+        RW_APPEND(draft, report, gpus, rank->gpu);
+        RW_APPEND(draft, report, pools, invent(sim, &rw__pool_report__descriptor));
+        if (i % 2)
+            continue;
+        RW_APPEND(draft, report, kernels, invent(sim, &rw__kernel_report__descriptor));
+        RW_APPEND(draft, report, groups, invent(sim, &rw__group_fit__descriptor));
+        RW_APPEND(draft, report, collectives, invent(sim, &rw__traffic_report__descriptor));
+    }
+    RW_APPEND(draft, report, advice, invent(sim, &rw__advice__descriptor));
+    Rw__Finding *hang = rw_draft_finding(draft, "hang", RW_CRITICAL);
+    hang->title = hang->description = hang->suggestion = rw_draft_text(draft, "invented");
+    hang->hang = invent(sim, &rw__hang_report__descriptor);
 }
 
 /* Leaves alone the text that the page's logic goes by. */
@@ -105,14 +164,15 @@ int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
     bool hostile = strcmp(name, "hostile") == 0, hangs = strcmp(name, "hang") == 0;
+    bool dense = hostile || strcmp(name, "dense") == 0;
     struct job job = {.ranks = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 8,
                       .steps = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 120,
-                      .slow = hostile || strcmp(name, "straggler") == 0,
+                      .noise = dense ? 0.15 : 0.02,
+                      .slow = dense || strcmp(name, "straggler") == 0,
                       .diverges = hostile || strcmp(name, "divergence") == 0};
     if (job.ranks < 2 || job.steps < 1 ||
         !(job.slow || job.diverges || hangs || strcmp(name, "healthy") == 0)) {
-        fputs("usage: page_sample healthy|straggler|divergence|hang|hostile [RANKS [STEPS]]\n",
-              stderr);
+        fputs("usage: page_sample JOB [RANKS [STEPS]]\n", stderr);
         return 2;
     }
     job.culprit = 2 * job.ranks / 3;
@@ -130,6 +190,8 @@ int main(int argc, char **argv)
         (job.ranks > 64 ? reduce : train)(sim, job, step);
     }
     const Rw__Report *report = sim_report(sim);
+    if (dense)
+        add_invented(sim);
     if (hostile)
         spoil(&sim->draft);
     rw_render_html(report, stdout);

@@ -136,12 +136,22 @@ def test_one_rank_of_4096_has_a_row_of_its_own(page, sample):
     assert text(page, "#tip").startswith("rank 2730 (node341)")
 
 
+@pytest.mark.thorough
+def test_the_densest_page_opens_and_is_under_5_mb(page, sample):
+    """Few steps make the largest heat map, as no noise is averaged."""
+    job = ("dense", 4096, 130)
+    assert sample(*job).stat().st_size < 5_000_000
+    page.open(sample(*job))
+    assert "rank 2730" in text(page, "#steps text.culprit")
+    assert "report.json has all" not in text(page, "#gaps")
+
+
 def test_names_stay_text_and_any_kind_of_finding_shows(page, sample):
     page.open(sample("hostile"))
     page.one("#focus").send_keys("5", ENTER)
     page.one("#steps .frame").send_keys(DOWN)
-    places = "h1, .try, #tip, nav output, #ranks td, #profile td, #network td, #clocks td, #gaps li"
-    for place in places.split(", "):
+    places = "h1 .try .stack #tip output #ranks #profile #network #machines #clocks #gaps"
+    for place in places.split():
         assert MARKUP in text(page, place), place
     assert MARKUP in page.driver.title
     assert (len(page.all("img")), len(page.all("script"))) == (0, 2)

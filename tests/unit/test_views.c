@@ -138,6 +138,7 @@ static void ranks_that_share_a_row_hide_no_one(void **state)
     assert_near(cell_ms(map, map->excess, 4001, 9), 10, 0.5);
     assert_near(cell_ms(map, map->excess, 4000, 9), 0, 0.5);
     assert_near(cell_ms(map, map->excess, 76, 9), 5, 0.5);
+    assert_int_equal(map->n_peak, 0);
     assert_int_equal(awaited_longest(lane_of(views->timelines[0], 0)), 4001);
     sim_destroy(sim);
 }

@@ -25,7 +25,7 @@ const colours = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(name).trim().split(/\s+/);
 
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
-const range = (count) => Array.from({ length: count }, (_, index) => index);
+const range = (count) => new Array(count).fill(0).map((_, index) => index);
 const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
 const largest = (values) => values.reduce((most, value) => (value > most ? value : most), -Infinity);
 const smallest = (values) => -largest(values.map((value) => -value));

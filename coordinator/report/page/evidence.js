@@ -16,11 +16,12 @@ const valueEvidence = (row, finding) => row && figure((width) => drawValues(row,
 
 function stragglerEvidence(attempt, finding) {
   const timeline = attempt.timelines.find((one) => finding.ranks.includes(one.rank) &&
-    !(one.last_step < finding.first_step || one.first_step > finding.last_step));
+    one.last_step >= finding.first_step && one.first_step <= finding.last_step &&
+    awaitedIn(one).slice(0, 3).some((entry) => entry.rank === one.rank));
   return [attempt.heat && finding.ranks.length > 0 &&
       figure((width) => drawWork(attempt, finding.ranks[0], width, spanMarks(attempt, finding))),
     timeline ? figure((width) => drawTimeline(attempt, timeline, width, 8))
-      : attempt.heat && heatEvidence(attempt, finding, MEASURES[firstMeasure(attempt)])];
+      : attempt.heat && heatEvidence(attempt, finding, firstMeasure(attempt))];
 }
 
 function divergenceEvidence(attempt, finding) {

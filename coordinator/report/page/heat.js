@@ -19,9 +19,18 @@ const NAMED_ROWS = 32; // more ranks than this share bands, and culprits get row
 const MOST_BANDS = 64;
 const MOST_SINGLED = 6;
 
+function columnMedian(map, key, column) {
+  const [cells, values] = [map[key], new Int32Array(map.first_rank.length)];
+  let count = 0;
+  for (let at = column; at < cells.length; at += map.step_s.length)
+    if (cells[at] !== map.unknown) values[count++] = cells[at];
+  return values.subarray(0, count).sort()[(count - 1) >> 1] / map.whole;
+}
+
 function readHeat(map) {
   const columns = map.step_s.length;
   const medians = new Map();
+  if (!map.peak.length) map.peak = map.excess;
   const heat = {
     ...map, columns, rows: map.first_rank.length,
     share(key, row, column) {
@@ -37,9 +46,7 @@ function readHeat(map) {
       return column + clamp((step - map.first_step[column]) / steps, 0, 1);
     },
     medians(key) {
-      if (!medians.has(key))
-        medians.set(key, range(columns).map((column) =>
-          quantile(range(heat.rows).map((row) => heat.share(key, row, column)), 0.5)));
+      if (!medians.has(key)) medians.set(key, range(columns).map((column) => columnMedian(map, key, column)));
       return medians.get(key);
     },
     say: (column) => saySteps(map.first_step[column], map.last_step[column]),
@@ -62,16 +69,17 @@ function culpritLevel(attempt, key) {
 function firstMeasure(attempt) {
   const { heat } = attempt;
   const measured = (values) => values.reduce((count, value) => count + (value !== heat.unknown), 0);
-  if (2 * measured(heat.excess) < measured(heat.compute)) return MEASURES.indexOf(measureOf("compute"));
+  if (2 * measured(heat.excess) < measured(heat.compute)) return measureOf("compute");
   const level = culpritLevel(attempt, "excess");
-  return Number.isFinite(level) && level < FAINT_EXCESS ? MEASURES.indexOf(measureOf("peak")) : 0;
+  return measureOf(Number.isFinite(level) && level < FAINT_EXCESS && heat.peak !== heat.excess ? "peak" : "excess");
 }
 
 function scaleOf(attempt, key) {
   if (key !== "excess" && key !== "peak") return 1;
   const { heat } = attempt;
   const cells = heat[key].length;
-  const noise = quantile(range(Math.min(cells, NOISE_CELLS)).map((i) => heat[key][(i * 7919) % cells] / heat.whole), 0.98);
+  const noise = quantile(range(Math.min(cells, NOISE_CELLS)).map((i) => heat[key][(i * 7919) % cells] / heat.whole),
+    heat.rows > 8 * MOST_BANDS ? 0.997 : 0.98);
   const level = culpritLevel(attempt, key);
   return SCALES.find((scale) => scale >= Math.max(noise, level > 0 ? level : CALM_SCALE)) ?? 1;
 }
@@ -220,7 +228,8 @@ function drawStepTime(attempt, width, marks) {
 function stepsSection(attempt) {
   if (!attempt.heat) return null;
   let measure = firstMeasure(attempt);
-  const map = figure((width) => drawHeat(attempt, MEASURES[measure], width));
+  const offered = MEASURES.filter(({ key }) => key !== "peak" || attempt.heat.peak !== attempt.heat.excess);
+  const map = figure((width) => drawHeat(attempt, measure, width));
   const own = figure((width) => drawWork(attempt, focused, width));
   const drawOwn = own.refresh;
   own.refresh = () => {
@@ -229,8 +238,8 @@ function stepsSection(attempt) {
   };
   const marker = attempt.rows("attempts")[0]?.step_marker;
   return [
-    choices(MEASURES.map((entry) => entry.name), measure, (index) => {
-      measure = index;
+    choices(offered.map((entry) => entry.name), offered.indexOf(measure), (index) => {
+      measure = offered[index];
       map.refresh();
     }),
     map, own, figure((width) => drawStepTime(attempt, width)),

@@ -32,6 +32,8 @@ function attemptOf(number = report.job.attempt ?? 0) {
     size: rows("attempts")[0]?.ranks ?? 0,
     byRank: new Map(ranks.map((row) => [row.rank, row])),
     culprits: new Set(findings.flatMap((finding) => finding.ranks)),
+    blamedHosts: new Set(findings.flatMap((finding) => finding.hosts)),
+    locations: [...new Set(findings.map((finding) => finding.location).filter(Boolean))],
     heat: views?.heat?.step_s.length > 1 ? readHeat(views.heat) : null,
     timelines: views?.timelines ?? [],
     agreement: views?.agreement ?? [],

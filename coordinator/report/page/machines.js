@@ -6,7 +6,7 @@ const MOST_CLOCKS = 12;
 const partField = (part, name, key, say, about) => ({ name, say, about, value: (row) => row[part]?.[key] });
 const ofRanks = (attempt, options) =>
   ({ first: 8, isFocused: (row) => row.rank === focused, isNamed: (row) => attempt.culprits.has(row.rank), ...options });
-const isBlamedHost = (attempt, host) => attempt.findings.some((finding) => finding.hosts.includes(host.name));
+const isBlamedHost = (attempt, host) => attempt.blamedHosts.has(host.name);
 const ofHosts = (attempt, options) =>
   ({ first: 8, isFocused: (host) => host.name === attempt.hostOf(focused), isNamed: (host) => isBlamedHost(attempt, host), ...options });
 

@@ -3,8 +3,8 @@
 // Until the user opens them, deeper nodes are folded so that about this many show.
 const OPEN_NODES = 30;
 
-const isLocation = (attempt, name) => Boolean(name) && attempt.findings.some(({ location }) =>
-  location && (location === name || location.startsWith(`${name} `)));
+const isLocation = (attempt, name) => Boolean(name) &&
+  attempt.locations.some((location) => location === name || location.startsWith(`${name} `));
 const slowestIsFocused = (spread) => spread?.ranks > 1 && spread.max_rank === focused;
 
 function spreadFields(attempt, spreadOf) {

@@ -33,11 +33,13 @@ function table(rows, allColumns, { sortBy, first = 12, isFocused, isNamed, arran
   const columns = allColumns.filter((column) => column && rows.some((row) => known(column.value(row))));
   let sorted = columns.find((column) => column.name === sortBy);
   let sign = -1;
+  let ordered = null;
   let limit = rows.length <= first + 4 ? rows.length : first;
 
   function sort(column) {
     sign = column === sorted ? -sign : column.kind?.startsWith("text") ? 1 : -1;
     sorted = column;
+    ordered = null;
     node.refresh();
   }
   const heads = columns.map((column) => html("th", { class: column.kind, scope: "col", title: column.about },
@@ -62,7 +64,7 @@ function table(rows, allColumns, { sortBy, first = 12, isFocused, isNamed, arran
 
   node.refresh = () => {
     const compare = sorted ? comparer(sorted, sign) : () => 0;
-    const all = arrange ? arrange(rows, compare) : [...rows].sort(compare);
+    const all = arrange ? arrange(rows, compare) : (ordered ??= [...rows].sort(compare));
     const rest = arrange ? [] : all.slice(limit);
     const pinned = new Set([...rest.filter((row) => known(focused) && isFocused?.(row)).slice(0, MOST_PINNED),
       ...rest.filter((row) => isNamed?.(row)).slice(0, MOST_PINNED)]);

@@ -18,12 +18,14 @@ function piecesOf(timeline, lane) {
   return pieces;
 }
 
-// The ranks that were waited for, the longest first: [rank, mean wait of those that did, those ranks].
+// The ranks that were waited for, the longest first: {rank, ticks, waiters}.
 function awaitedIn(timeline) {
+  if (timeline.awaited) return timeline.awaited;
   const waits = timeline.lanes.flatMap((lane) => lane.awaited.map((awaited, i) => ({ awaited, rank: lane.rank, ticks: lane.wait[i] })));
-  return [...groupBy(waits.filter((wait) => wait.awaited >= 0 && wait.ticks), (wait) => wait.awaited)]
+  timeline.awaited = [...groupBy(waits.filter((wait) => wait.awaited >= 0 && wait.ticks), (wait) => wait.awaited)]
     .map(([rank, list]) => ({ rank, ticks: sum(list.map((wait) => wait.ticks)), waiters: [...new Set(list.map((wait) => wait.rank))] }))
     .sort((a, b) => b.ticks - a.ticks);
+  return timeline.awaited;
 }
 
 // Lanes come in the order of their interest.
@@ -67,8 +69,8 @@ function sayWaits(timeline, [most], whole) {
 const timelineName = (timeline) => (known(timeline.first_step) ? saySteps(timeline.first_step, timeline.last_step) : "the last calls");
 
 function drawTimeline(attempt, timeline, width, most) {
-  timeline.awaited ??= awaitedIn(timeline);
-  const chosen = chooseLanes(attempt, timeline, timeline.awaited, most);
+  const awaited = awaitedIn(timeline);
+  const chosen = chooseLanes(attempt, timeline, awaited, most);
   const lanes = chosen.map((lane) => piecesOf(timeline, lane));
   const [left, right, pitch] = [labelWidth(attempt), width - 12, lanes.length > 8 ? 17 : 22];
   const x = (share) => left + share * (right - left);
@@ -89,7 +91,7 @@ function drawTimeline(attempt, timeline, width, most) {
   const seen = attempt.ranks.length;
   return {
     title: `Who waited for whom in ${timelineName(timeline)}.`, nodes: [picture], spots,
-    about: sayWaits(timeline, timeline.awaited, timeline.lanes.length === seen) +
+    about: sayWaits(timeline, awaited, timeline.lanes.length === seen) +
       (lanes.length < seen ? `${lanes.length} of ${sayCount(seen)} ranks are drawn. ` : "") +
       (attempt.byRank.has(focused) && !middles.has(focused) ? `Rank ${focused} was not kept for this step.` : ""),
     legend: [...useLegend(lanes.flat().some((piece) => piece.kind === "unknown")),
@@ -103,7 +105,7 @@ function timelineSection(attempt) {
   let chosen = 0;
   const picture = figure((width) => drawTimeline(attempt, timelines[chosen], width, 24));
   const names = timelines.map((timeline) =>
-    `${timelineName(timeline)}: ${known(timeline.rank) ? `rank ${timeline.rank} is late` : "of usual length"}`);
+    `${timelineName(timeline)}: ${known(timeline.rank) ? `rank ${timeline.rank} is slow` : "of usual length"}`);
   const bound = largest(report.hosts.map((host) => host.clock?.error_bound_ns));
   return [
     timelines.length > 1 && choices(names, chosen, (index) => {

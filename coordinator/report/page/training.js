@@ -65,7 +65,7 @@ function voteTable(attempt, vote) {
     table(vote.versions, [
       { name: "ranks", kind: "text", value: (v) => v.ranks[0], cell: (v) => rankButtons(attempt, v.ranks, 6) },
       { name: "replicas", value: (v) => v.ranks.length, say: (count) => count + (2 * count > total ? " (the majority)" : "") },
-      { ...textField("checksum", "checksum"), say: (text) => html("code", {}, text) }, field("norm", "norm"),
+      { ...textField("checksum", "checksum"), say: (text) => html("code", {}, text) }, field("norm", "norm", sayNumber),
     ], { isFocused: (v) => v.ranks.includes(focused) }));
 }
 
