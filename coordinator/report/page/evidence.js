@@ -11,7 +11,7 @@ const heatEvidence = (attempt, finding, measure) => attempt.heat &&
 const stepEvidence = (attempt, finding) =>
   attempt.heat && figure((width) => drawStepTime(attempt, width, spanMarks(attempt, finding)));
 const bandwidthEvidence = (attempt, finding) =>
-  ratedOf(attempt).length > 0 && figure((width) => drawBandwidth(attempt, width, focused ?? finding.ranks[0], 190));
+  ratedOf(attempt).length > 1 && figure((width) => drawBandwidth(attempt, width, focused ?? finding.ranks[0], 190));
 const valueEvidence = (row, finding) => row && figure((width) => drawValues(row, width, valueMarks([finding]), 170));
 
 function stragglerEvidence(attempt, finding) {
@@ -46,44 +46,13 @@ function gradientEvidence(attempt, finding) {
     valueEvidence(norms.find((row) => row.name === finding.location) ?? norms[0], finding)];
 }
 
-// For a finding of any kind: each metric beside the one that is named peer_ or usual_ and the same.
-function pairsOf({ metrics }) {
-  return Object.entries(metrics).flatMap(([name, other]) => {
-    const [, whose, rest] = name.match(/^(peer|usual)_(.+)/) ?? [];
-    const own = whose && (metrics[rest] ?? metrics[`peak_${rest}`]);
-    return known(own) && known(other) && (own > 0 || other > 0) ? [{ name: rest, own, other, whose }] : [];
-  });
-}
-
-function drawPairs(finding, pairs, width) {
-  const [left, pitch] = [Math.min(150, width / 3), 32];
-  const picture = svg("svg", { width, height: pairs.length * pitch });
-  const longest = largest(pairs.filter((pair) => unitOf(pair.name).say === saySeconds).flatMap((pair) => [pair.own, pair.other]));
-  const others = pairs.every((pair) => pair.whose === "peer") ? "its peers" : "usual";
-  const own = finding.ranks.length ? sayRanks(finding.ranks, 3) : "this finding";
-  const spots = pairs.flatMap((pair, row) => {
-    const { name: metric, say } = unitOf(pair.name);
-    const name = (metric === "location" && finding.location) || metric;
-    const most = say === saySeconds ? longest : Math.max(pair.own, pair.other);
-    picture.append(label(left - 6, row * pitch + 17, shorten(name, Math.floor(left / 6.2)), "end"));
-    return [[pair.own, "differs", own], [pair.other, "unknown", others]].map(([value, kind, whose], at) => {
-      const spot = { x: left, y: row * pitch + 13 * at + 1, w: Math.max(1, ((width - left - 70) * value) / most), h: 11,
-        tip: () => [`${name}: ${say(value)}`, whose] };
-      picture.append(box(spot.x, spot.y, spot.w, spot.h, kind), label(left + spot.w + 5, spot.y + 10, say(value)));
-      return [spot];
-    });
-  });
-  return { title: `${capital(own)} against ${others}.`, about: "", nodes: [picture], spots,
-    legend: [swatch("differs", `${own} (above)`), swatch("unknown", `${others} (below)`)] };
-}
-
 const EVIDENCE = new Map(Object.entries({
   straggler: stragglerEvidence,
   imbalance: (attempt, finding) => [heatEvidence(attempt, finding, measureOf(finding.cause === "stage" ? "compute" : "peak"))],
   slowdown: (attempt, finding) => [stepEvidence(attempt, finding)],
-  bottleneck: (attempt, finding) => [stepEvidence(attempt, finding)],
+  bottleneck: (attempt, finding) => [figure((width) => drawShares(finding, width))],
   network_bound: (attempt, finding) => [stepEvidence(attempt, finding), bandwidthEvidence(attempt, finding)],
-  slow_link: (attempt, finding) => [bandwidthEvidence(attempt, finding), stepEvidence(attempt, finding)],
+  slow_link: (attempt, finding) => [stepEvidence(attempt, finding), bandwidthEvidence(attempt, finding)],
   divergence: divergenceEvidence,
   non_finite: nonFiniteEvidence,
   gradient_outlier: gradientEvidence,

@@ -161,8 +161,9 @@ function heatAxes(attempt, bands, left, right, x) {
   ];
 }
 
-function drawHeat(attempt, measure, width, { marks = [], compact } = {}) {
+function drawHeat(attempt, wanted, width, { marks = [], compact } = {}) {
   const { heat } = attempt;
+  const measure = heat[wanted.key] === heat.excess ? measureOf("excess") : wanted;
   const [left, right, top] = [labelWidth(attempt), width - 12, marks.length ? 16 : 2];
   const bands = layBands(attempt, top, compact);
   const bottom = bands.at(-1).y + bands.at(-1).h;
