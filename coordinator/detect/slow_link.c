@@ -1,5 +1,5 @@
 /* Finds a host or group that moves data slower than its like. A few times a second it hears the
- * witnesses, the surest first. The job's own transfer times then tell since when, and the cost. */
+ * witnesses. The job's own transfer times then tell since when, and the cost. */
 #include "slow_link.h"
 
 #include "detector.h"
@@ -28,9 +28,6 @@
 /* As in network_bound.c. */
 #define CROWDED 0.1
 
-/* Where TCP carries the job, a host on slow routes must be this much slower in it too. */
-#define TCP_AGREES 1.5
-
 /* How long a witness must say the same. A limit or a speed is no matter of chance. */
 static const double patience_ns[RW_WITNESSES] = {[RW_BY_TCP] = 4e8,
                                                  [RW_BY_LOSS] = 4e8,
@@ -43,6 +40,7 @@ struct moment {
     uint64_t number;
     uint64_t first_step;
     uint64_t steps;
+    int64_t end_ns;
     double ns;
     double transfer_ns; /* a step, on the host that has the most; or NaN */
 };
@@ -100,7 +98,7 @@ static void remember(struct slow_link *state, const struct rw_attempt *attempt,
                 HISTORY / 2 * sizeof(struct moment));
     }
     RW_PUSH(state->history, (struct moment){slice->number, slice->first_step, (uint64_t)steps,
-                                            rw_slice_ns(slice), most_ns / steps});
+                                            slice->end_ns, rw_slice_ns(slice), most_ns / steps});
     state->fresh++;
     hosts->step_ns = rw_slice_ns(slice) / steps;
 }
@@ -142,103 +140,6 @@ static struct present measure(const struct slow_link *state)
     if (now.transfer_ns >= RISEN * now.usual_ns)
         now.transfer.rise = now.transfer.share * (1 - now.usual_ns / now.transfer_ns);
     return now;
-}
-
-/* Of the hosts that TCP cannot tell apart, leaves the one that another witness names. */
-static void tell_apart(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
-                       const struct rw_slow_route *route, struct rw_suspicion *suspicions)
-{
-    size_t count = hosts->list.count, named = 0, queues = 0;
-    struct rw_suspicion *others = rw_calloc(count, sizeof(*others)), *found = NULL;
-    rw_judge_errors(hosts, transfer, others);
-    rw_judge_probes(hosts, transfer, others);
-    if (route->host)
-        others[route->host->index] = route->suspicion;
-    for (size_t i = 0; i < count; i++) {
-        const struct rw_net_link *main = hosts->list.items[i]->main;
-        queues += main && main->load.held >= 1;
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct rw_suspicion *own = &suspicions[i];
-        if (own->witness && own->ways[RW_OUT] && own->link->load.held >= 1 && queues == 1)
-            others[i] = (struct rw_suspicion){.witness = RW_BY_LIMIT, .ways = {true, false}};
-        if ((own->ways[RW_OUT] && others[i].ways[RW_OUT]) ||
-            (own->ways[RW_IN] && others[i].ways[RW_IN])) {
-            found = own;
-            named++;
-        }
-    }
-    if (named == 1) {
-        found->shared = false;
-        found->second = others[found - suspicions].witness;
-    }
-    free(others);
-}
-
-static bool names_any(const struct rw_suspicion *suspicions, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (suspicions[i].lost >= RW_LEAST_LINK_COST && !suspicions[i].shared)
-            return true;
-    return false;
-}
-
-/* Whether the job runs over TCP, and that is about as fast on this host as on others. */
-static bool tcp_clears(const struct rw_net_hosts *hosts, const struct rw_net_host *host,
-                       const struct rw_suspicion *suspicions)
-{
-    double usual = rw_usual_flow_rate(hosts, suspicions);
-    for (size_t i = 0; i < hosts->list.count; i++) {
-        const struct rw_net_host *other = hosts->list.items[i];
-        if ((!host || other == host) && other->main &&
-            (other->main->rdma || TCP_AGREES * rw_main_flow_rate(other) <= usual))
-            return false;
-    }
-    return !isnan(usual);
-}
-
-static void note_doubt(const struct rw_net_hosts *hosts, const struct rw_suspicion *suspicions,
-                       struct rw_link_doubt *doubt)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < hosts->list.count; i++) {
-        if (!suspicions[i].witness)
-            continue;
-        if (count < RW_COUNT_OF(doubt->ends))
-            doubt->ends[count] = hosts->list.items[i];
-        count++;
-        if (suspicions[i].lost > doubt->culprit.suspicion.lost)
-            doubt->culprit.suspicion = suspicions[i];
-    }
-    if (count != RW_COUNT_OF(doubt->ends))
-        doubt->ends[0] = doubt->ends[1] = NULL;
-}
-
-/* Fills `suspicions`, or else `doubt`. */
-static void hear_witnesses(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
-                           const struct rw_slow_route *route, struct rw_suspicion *suspicions,
-                           struct rw_link_doubt *doubt)
-{
-    size_t count = hosts->list.count;
-    if (rw_judge_capacities(hosts, transfer, suspicions))
-        return;
-    if (rw_judge_flows(hosts, transfer, suspicions)) {
-        if (!names_any(suspicions, count))
-            tell_apart(hosts, transfer, route, suspicions);
-        if (!names_any(suspicions, count))
-            note_doubt(hosts, suspicions, doubt);
-        return;
-    }
-    bool by_route = route->suspicion.witness && !tcp_clears(hosts, route->host, suspicions);
-    if (by_route && route->host) {
-        suspicions[route->host->index] = route->suspicion;
-        return;
-    }
-    if (!rw_judge_errors(hosts, transfer, suspicions))
-        rw_judge_probes(hosts, transfer, suspicions);
-    if (by_route && !names_any(suspicions, count))
-        *doubt =
-            (struct rw_link_doubt){.culprit.suspicion = route->suspicion, .route = route->label};
 }
 
 /* Returns whether the suspicion has now lasted for `needed_ns`, and so for two looks if that is
@@ -285,7 +186,8 @@ static bool charge(struct slow_link *state, struct rw_episodes *episodes, const 
     for (size_t i = 0; i < end; i++) {
         values[i] = moments[i].transfer_ns;
         first += moments[i].number < episodes->counted.end_slice ||
-                 moments[i].number < episodes->current.end_slice;
+                 moments[i].number < episodes->current.end_slice ||
+                 moments[i].end_ns < suspicion->since_ns;
     }
     rw_strongest_stretch(values, level_ns, &first, &end);
     if (first >= end)
@@ -334,9 +236,11 @@ static void blame(struct slow_link *state, const struct present *now,
     }
     if (!worst.witness)
         return;
+    int64_t since_ns = worst.since_ns;
     /* Like routes measure the loss, which the other witnesses only reckon. */
     if (route->suspicion.witness && (!route->host || suspicions[route->host->index].lost > 0))
         worst = route->suspicion;
+    worst.since_ns = since_ns;
     if (!charge(state, &links->named, now, &worst))
         return;
     for (size_t i = 0; i < links->culprits.count; i++) {
@@ -367,7 +271,7 @@ static void look(struct slow_link *state, bool last)
     }
     struct rw_suspicion *suspicions = rw_calloc(links->hosts.list.count, sizeof(*suspicions));
     struct rw_link_doubt doubt = {0};
-    hear_witnesses(&links->hosts, now.transfer, &route, suspicions, &doubt);
+    rw_hear_witnesses(&links->hosts, now.transfer, &route, suspicions, &doubt);
     blame(state, &now, &route, suspicions);
     free(suspicions);
     if (doubt.culprit.suspicion.witness &&

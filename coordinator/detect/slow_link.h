@@ -30,7 +30,8 @@ struct rw_suspicion {
     const struct rw_net_link *link; /* or NULL */
     double own;
     double usual;
-    double lost; /* share */
+    double lost;      /* share */
+    int64_t since_ns; /* the link was fast until here; 0 if that is not known */
 };
 
 /* The job's exposed transfer. */
@@ -54,6 +55,9 @@ bool rw_judge_errors(const struct rw_net_hosts *hosts, struct rw_transfer transf
                      struct rw_suspicion *suspicions);
 bool rw_judge_probes(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
                      struct rw_suspicion *suspicions);
+
+/* In ns; NaN unless the host's probes travel with the job's data. */
+double rw_probe_delay(const struct rw_net_host *host, enum rw_way way, struct rw_transfer transfer);
 
 /* The rate of a good flow between hosts that are not under suspicion, or NaN. */
 double rw_usual_flow_rate(const struct rw_net_hosts *hosts, const struct rw_suspicion *suspicions);
@@ -104,6 +108,11 @@ struct rw_link_doubt {
     const struct rw_net_host *ends[2]; /* it is one of these, if they are not NULL */
     const char *route;                 /* or else it is on this */
 };
+
+/* Fills `suspicions`, or else `doubt`. Both are zeroed. */
+void rw_hear_witnesses(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
+                       const struct rw_slow_route *route, struct rw_suspicion *suspicions,
+                       struct rw_link_doubt *doubt);
 
 struct rw_slow_links {
     struct rw_net_hosts hosts;

@@ -16,9 +16,9 @@
 /* A sound link has an error in hours. */
 #define ERRORS_PER_S 5
 
-/* A probe meets a queue only while the link is busy, so this one shows a link that is busy for a
- * third of the time. */
-#define PROBE_QUANTILE 0.67
+/* A probe meets a queue only while the link is busy. So the more of the time is transfer, the lower
+ * is the quantile that shows it, and the less that has of the scheduler's noise. */
+#define PROBE_PERCENT(share) ((int)fmax(50, fmin(80, 100 - 65 * (share))))
 #define FEWEST_PROBES 6
 
 /* Waking a process takes up to this long. */
@@ -31,15 +31,10 @@
 /* A host with more traffic than this, against the typical one's, has a queue for that reason. */
 #define MORE_TRAFFIC 1.5
 
-static double capacity_of(const struct rw_net_link *link)
-{
-    return fmin(link->speed > 0 ? link->speed : INFINITY, link->limit > 0 ? link->limit : INFINITY);
-}
-
 static double busy_share(const struct rw_net_link *link)
 {
     const double *bytes = link->load.bytes;
-    return rw_per_second(link->host, fmax(bytes[RW_OUT] / capacity_of(link),
+    return rw_per_second(link->host, fmax(bytes[RW_OUT] / rw_link_capacity(link),
                                           link->speed > 0 ? bytes[RW_IN] / link->speed : 0));
 }
 
@@ -80,13 +75,14 @@ static double typical(const struct rw_net_hosts *hosts,
 static double capacity(const struct rw_net_host *host, int unknown_is_high)
 {
     const struct rw_net_link *link = tightest_link(host);
-    return link && (unknown_is_high || isfinite(capacity_of(link))) ? capacity_of(link) : NAN;
+    return link && (unknown_is_high || isfinite(rw_link_capacity(link))) ? rw_link_capacity(link)
+                                                                         : NAN;
 }
 
 static struct rw_suspicion suspect_capacity(const struct rw_net_link *link, const double usual[2],
                                             struct rw_transfer transfer)
 {
-    double own = capacity_of(link), busy = busy_share(link);
+    double own = rw_link_capacity(link), busy = busy_share(link);
     bool limited = own == link->limit;
     if (!isfinite(own) || !(SLOWER * own <= usual[limited]) || (limited && link->load.held < 1) ||
         busy < EXPLAINS * (transfer.rise > 0 ? transfer.rise : transfer.share))
@@ -96,6 +92,7 @@ static struct rw_suspicion suspect_capacity(const struct rw_net_link *link, cons
                                  .link = link,
                                  .own = own,
                                  .usual = usual[limited],
+                                 .since_ns = link->lowered_ns,
                                  .lost = fmin(busy, transfer.share)};
 }
 
@@ -156,12 +153,26 @@ bool rw_judge_errors(const struct rw_net_hosts *hosts, struct rw_transfer transf
     return true;
 }
 
-/* NaN unless the probes travel with the job's data. */
-static double delay(const struct rw_net_host *host, int way)
+static double delay(const struct rw_net_host *host, enum rw_way way, int percent)
 {
     return host->main && host->main->to_coordinator
-               ? rw_recent_quantile(&host->delays[way], FEWEST_PROBES, PROBE_QUANTILE)
+               ? rw_recent_quantile(&host->delays[way], FEWEST_PROBES, percent / 100.0)
                : NAN;
+}
+
+static double delay_out(const struct rw_net_host *host, int percent)
+{
+    return delay(host, RW_OUT, percent);
+}
+
+static double delay_in(const struct rw_net_host *host, int percent)
+{
+    return delay(host, RW_IN, percent);
+}
+
+double rw_probe_delay(const struct rw_net_host *host, enum rw_way way, struct rw_transfer transfer)
+{
+    return delay(host, way, PROBE_PERCENT(transfer.share));
 }
 
 static double traffic(const struct rw_net_host *host, int unused)
@@ -182,18 +193,19 @@ static double queued_share(const struct rw_recent *delays)
 bool rw_judge_probes(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
                      struct rw_suspicion *suspicions)
 {
+    int percent = PROBE_PERCENT(transfer.share);
     /* A queue before the coordinator delays all hosts' probes alike. */
-    double usual[RW_WAYS] = {typical(hosts, delay, RW_OUT, false),
-                             typical(hosts, delay, RW_IN, false)};
+    double usual[RW_WAYS] = {typical(hosts, delay_out, percent, false),
+                             typical(hosts, delay_in, percent, false)};
     double most_traffic = MORE_TRAFFIC * typical(hosts, traffic, 0, true);
     struct rw_suspicion suspicion = {0};
     size_t count = 0;
     for (size_t i = 0; i < hosts->list.count; i++) {
         const struct rw_net_host *host = hosts->list.items[i];
         for (int way = 0; way < RW_WAYS; way++) {
-            double own = delay(host, way);
+            double own = delay(host, way, percent);
             if (!(own >= QUEUED_NS && own >= DELAYED * usual[way]) ||
-                own < DELAYED * delay(host, !way) || traffic(host, 0) > most_traffic)
+                own < DELAYED * delay(host, !way, percent) || traffic(host, 0) > most_traffic)
                 continue;
             count++;
             /* Where TCP's rates are known, they are the better witness. */

@@ -10,6 +10,11 @@
 /* Flows that share a link, as when all links are equally slow, differ by up to three times. */
 #define SLOWER 4
 
+/* A burst that passes a token bucket gives too high a rate, which TCP can keep for long. The
+ * further a flow's rate is beyond this factor from the usual one, the more its pace is believed
+ * instead. */
+#define FAR_SLOWER 8
+
 /* Most of the flows can be those of slow hosts. */
 #define GOOD_QUANTILE 0.75
 
@@ -46,6 +51,7 @@ struct edge {
     const struct rw_net_link *ends[RW_WAYS];
     double bytes;
     double rate;
+    double pace;
     bool lossy;
     bool slow;
 };
@@ -94,6 +100,7 @@ static edge_list heavy_flows(const struct rw_net_hosts *hosts)
             struct edge edge = {.ends = {flow->from, flow->to},
                                 .bytes = rw_per_second(host, flow->bytes),
                                 .rate = rate_of(flow),
+                                .pace = rw_recent_quantile(&flow->paces, 1, 0.5),
                                 .lossy = rw_recent_quantile(&flow->losses, 1, 0.5) > 0};
             if (flow->to && edge.rate > 0 && edge.bytes > least)
                 RW_PUSH(edges, edge);
@@ -128,6 +135,7 @@ double rw_usual_flow_rate(const struct rw_net_hosts *hosts, const struct rw_susp
 static void add_to_sides(struct standing *standings, struct edge *edge, double usual)
 {
     edge->slow = SLOWER * edge->rate <= usual;
+    edge->rate = fmax(edge->pace, edge->rate * fmin(1, FAR_SLOWER * edge->rate / usual));
     for (int way = 0; way < RW_WAYS; way++) {
         struct side *side = &standings[edge->ends[way]->host->index].sides[way];
         side->bytes += edge->bytes;

@@ -137,9 +137,10 @@ static void take_flow(struct rw_net_link *link, const Rw__FlowSample *sample)
     if (bytes < RATED_BYTES || rate == 0)
         return;
     double loss = retransmits / fmax(1, segments);
-    if (loss >= LOSSY && busy_us > limited_us)
-        rate = fmin(rate, 1e6 * bytes / (busy_us - limited_us));
+    double pace = busy_us > limited_us ? fmin(rate, 1e6 * bytes / (busy_us - limited_us)) : rate;
+    rate = loss >= LOSSY ? pace : rate;
     rw_recent_add(&flow->rates, FLOW_SAMPLES, rate);
+    rw_recent_add(&flow->paces, FLOW_SAMPLES, pace);
     rw_recent_add(&flow->losses, FLOW_SAMPLES, loss >= LOSSY ? loss : 0);
     totals->rated_bytes += bytes;
     totals->log_rates += bytes * log(rate);
@@ -147,15 +148,18 @@ static void take_flow(struct rw_net_link *link, const Rw__FlowSample *sample)
 }
 
 static void take_link(struct rw_net_hosts *hosts, struct rw_net_host *host,
-                      const Rw__LinkSample *sample)
+                      const Rw__LinkSample *sample, int64_t begin_ns)
 {
     struct rw_net_link *link = link_of(host, sample->name);
     if (!link)
         return;
     link->rdma = sample->rdma;
     link->to_coordinator |= sample->to_coordinator;
+    double before = rw_link_capacity(link);
     link->speed = (double)sample->speed_bits / 8;
     link->limit = (double)sample->limit_bits / 8;
+    if (link->totals.bytes[RW_OUT] > 0 && rw_link_capacity(link) < before)
+        link->lowered_ns = begin_ns;
     double bytes[RW_WAYS] = {(double)sample->sent_bytes, (double)sample->received_bytes};
     for (int way = 0; way < RW_WAYS; way++) {
         link->load.bytes[way] += bytes[way];
@@ -214,8 +218,10 @@ void rw_net_hosts_take(struct rw_net_hosts *hosts, const struct rw_arrival *arri
     host->sockets_known = sample->sockets_known;
     fade(host, exp(-(double)sample->interval_ns / fmax(FADE_NS, FADE_STEPS * hosts->step_ns)));
     host->seconds += (double)sample->interval_ns / RW_SECOND;
+    int64_t begin_ns =
+        rw_place(arrival->placement, (uint64_t)sample->time_ns - (uint64_t)sample->interval_ns);
     for (size_t i = 0; i < sample->n_links && i < MAX_LINKS; i++)
-        take_link(hosts, host, sample->links[i]);
+        take_link(hosts, host, sample->links[i], begin_ns);
     if (sample->probe)
         take_probe(host, sample->probe, arrival->placement);
 }

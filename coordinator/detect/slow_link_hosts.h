@@ -5,6 +5,8 @@
 
 #include "model.h"
 
+#include <math.h>
+
 #define RW_RECENT_VALUES 15
 
 enum rw_way {
@@ -57,8 +59,9 @@ struct rw_net_link {
     bool rdma;
     bool to_coordinator;
     bool carried_job;
-    double speed; /* 0 if not known */
-    double limit; /* 0 for none */
+    double speed;       /* 0 if not known */
+    double limit;       /* 0 for none */
+    int64_t lowered_ns; /* when either last fell, or 0 */
     struct rw_link_load load;
     struct rw_link_totals totals;
     double job_rate; /* both ways; see rw_net_hosts_weigh() */
@@ -69,8 +72,9 @@ struct rw_flow {
     struct rw_net_link *from;
     struct rw_net_link *to; /* NULL unless it is known to be another host of the job */
     uint64_t peer;
-    double bytes; /* fades */
-    struct rw_recent rates;
+    double bytes;           /* fades */
+    struct rw_recent rates; /* as TCP measures them, which errs upwards */
+    struct rw_recent paces; /* bytes over the time with data under way, which errs downwards */
     struct rw_recent losses;
 };
 
@@ -107,6 +111,12 @@ void rw_net_hosts_weigh(struct rw_net_hosts *hosts);
 void rw_net_hosts_report(const struct rw_net_hosts *hosts, bool replace, struct rw_draft *draft);
 
 void rw_net_hosts_clear(struct rw_net_hosts *hosts);
+
+/* For sending; infinite if it is not known. */
+static inline double rw_link_capacity(const struct rw_net_link *link)
+{
+    return fmin(link->speed > 0 ? link->speed : INFINITY, link->limit > 0 ? link->limit : INFINITY);
+}
 
 static inline double rw_per_second(const struct rw_net_host *host, double sum)
 {

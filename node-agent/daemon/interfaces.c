@@ -19,7 +19,7 @@
 
 /* A host with many sockets or slow adapters is sampled more rarely: a sample may take one part in
  * so many of a core, and of the agent's time. */
-#define CPU_PARTS 200
+#define CPU_PARTS 125
 #define TIME_PARTS 10
 #define LONGEST_PAUSE_NS (30 * RW_SECOND)
 

@@ -16,6 +16,13 @@
 #define ESTABLISHED 1
 #define MAX_SOCKETS (1 << 16)
 
+/* To list the sockets the kernel walks its whole table, which takes about 1 ms, or as long as
+ * asking for this many one by one. So new ones are looked for in every pass only while they still
+ * come. */
+#define FEW_SOCKETS 64
+#define EAGER_PASSES 5
+#define LIST_EVERY 8
+
 enum owner {
     UNASKED,
     STRANGER,
@@ -34,6 +41,8 @@ struct socket {
     uint64_t pass; /* that last saw it */
     enum owner owner;
     int interface; /* 0 until asked; -1 if its peer is on this host, or has no route */
+    uint8_t family;
+    struct inet_diag_sockid id;
     struct address own;
     struct address peer;
     struct tcp_info now;
@@ -69,11 +78,15 @@ static void take_socket(void *context, struct rw_bytes answer)
     if (message.idiag_uid != geteuid() || !message.idiag_inode || hash_of(&own) == hash_of(&peer))
         return;
     struct socket *socket = rw_map_get(&sockets->known, message.idiag_inode);
-    if (!socket && sockets->known.count == MAX_SOCKETS)
+    if (!socket && (!sockets->listing || sockets->known.count == MAX_SOCKETS))
         return;
     if (!socket) {
         socket = rw_calloc(1, sizeof(*socket));
-        *socket = (struct socket){.inode = message.idiag_inode, .own = own, .peer = peer};
+        *socket = (struct socket){.inode = message.idiag_inode,
+                                  .family = message.idiag_family,
+                                  .id = message.id,
+                                  .own = own,
+                                  .peer = peer};
         rw_map_put(&sockets->known, socket->inode, socket);
     }
     socket->pass = sockets->passes;
@@ -81,13 +94,16 @@ static void take_socket(void *context, struct rw_bytes answer)
                     rw_netlink_find(answer, sizeof(message), INET_DIAG_INFO));
 }
 
-static bool list_sockets(struct rw_sockets *sockets, int family)
+/* For one socket, or with no `id` for all. */
+static bool ask(struct rw_sockets *sockets, int family, const struct inet_diag_sockid *id)
 {
     struct inet_diag_req_v2 request = {.sdiag_family = family,
                                        .sdiag_protocol = IPPROTO_TCP,
                                        .idiag_ext = 1 << (INET_DIAG_INFO - 1),
                                        .idiag_states = 1 << ESTABLISHED};
-    return rw_netlink_ask((struct rw_question){NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, true,
+    if (id)
+        request.id = *id;
+    return rw_netlink_ask((struct rw_question){NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, !id,
                                                &request, sizeof(request)},
                           take_socket, sockets);
 }
@@ -107,18 +123,17 @@ static void mark_owner(struct rw_sockets *sockets, int pid, enum owner owner)
             continue;
         struct socket *socket =
             rw_map_get(&sockets->known, strtoull(text + strlen(prefix), NULL, 10));
-        if (socket)
+        if (socket && socket->owner != owner) {
             socket->owner = owner;
+            sockets->changed = sockets->passes;
+        }
     }
     closedir(folder);
 }
 
 /* Forgets the closed ones, and finds out whose the new ones are. */
-static void sort_out(struct rw_sockets *sockets, const Rw__BatchBody *body)
+static void sort_out(struct rw_sockets *sockets, const Rw__BatchBody *body, uint64_t pids)
 {
-    uint64_t pids = 0;
-    for (size_t i = 0; i < body->n_processes; i++)
-        pids = rw_mix(pids, body->processes[i]->pid);
     bool asks = false;
     struct rw_map open = {0};
     size_t cursor = 0;
@@ -194,13 +209,26 @@ static Rw__FlowSample flow_of(struct socket *socket)
 bool rw_sockets_sample(struct rw_sockets *sockets, const Rw__BatchBody *body)
 {
     sockets->passes++;
+    uint64_t pids = 0;
+    for (size_t i = 0; i < body->n_processes; i++)
+        pids = rw_mix(pids, body->processes[i]->pid);
+    if (pids != sockets->pids)
+        sockets->changed = sockets->passes;
+    sockets->listing = sockets->uses.count > FEW_SOCKETS || sockets->passes % LIST_EVERY == 0 ||
+                       sockets->passes < sockets->changed + EAGER_PASSES;
     sockets->uses.count = 0;
-    if (!list_sockets(sockets, AF_INET))
-        return false;
-    list_sockets(sockets, AF_INET6); /* which a kernel may lack */
-    sort_out(sockets, body);
+    if (sockets->listing) {
+        if (!ask(sockets, AF_INET, NULL)) {
+            sockets->changed = sockets->passes;
+            return false;
+        }
+        ask(sockets, AF_INET6, NULL); /* which a kernel may lack */
+        sort_out(sockets, body, pids);
+    }
     size_t cursor = 0;
     for (struct socket *socket; (socket = rw_map_next(&sockets->known, &cursor));) {
+        if (!sockets->listing && socket->interface > 0)
+            ask(sockets, socket->family, &socket->id);
         Rw__FlowSample flow = flow_of(socket);
         if (socket->owner != STRANGER && !socket->interface)
             socket->interface = interface_of(socket);

@@ -20,6 +20,8 @@ struct rw_sockets {
     struct rw_map known; /* by inode */
     uint64_t pids;       /* stands for the processes whose sockets those are */
     uint64_t passes;
+    bool listing;     /* this pass looks for new ones */
+    uint64_t changed; /* the pass that found a new process, or a new socket of one */
     RW_VECTOR(struct rw_socket_use) uses; /* of the latest sample */
 };
 

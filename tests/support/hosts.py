@@ -149,9 +149,13 @@ class Hosts(Sequence[Host]):
 
     def in_hub(self) -> list[str]:
         """An argv prefix. The command keeps its process id, working folder and variables."""
-        enter = [str(self._state / "enter"), self.hub.name]
+        return self.inside(self.hub)
+
+    def inside(self, host: Host) -> list[str]:
+        """The same for any host, as for a launcher that runs beside ranks. It has the hub's clock."""
+        enter = [str(self._state / "enter"), host.name]
         unshare = [_program("unshare"), "--uts", "--mount"]
-        return [_program("ip"), "netns", "exec", self.hub.namespace, *unshare, *enter]
+        return [_program("ip"), "netns", "exec", host.namespace, *unshare, *enter]
 
     def on(self, host: Host, argv: Sequence[str | os.PathLike[str]]) -> list[str]:
         """The whole argv that runs `argv` on `host`, in a login of its own."""
@@ -218,6 +222,12 @@ class Hosts(Sequence[Host]):
             redirect = f"u32 match u32 0 0 action mirred egress redirect dev {device}"
             script = f"qdisc add dev {port} ingress\nfilter add dev {port} ingress {redirect}\n"
             _run("tc", "-n", self.hub.namespace, "-batch", "-", stdin=script)
+
+    def set_congestion_control(self, name: str) -> None:
+        """For the job's later connections, on all hosts."""
+        subnet = JOB_SUBNET if self._job_network else SUBNET
+        for host in self:
+            _ip(host, f"route replace {subnet} dev {self.job_interface} congctl {name}")
 
     def police(self, host: Host, megabytes_per_s: int) -> None:
         """Drops what `host` receives over the job's network beyond this rate, with no queue."""
