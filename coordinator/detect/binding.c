@@ -25,7 +25,7 @@ struct team {
     double queued_ns; /* together */
     double asleep_ns; /* the most of any, as are the next two */
     double alone_ns;  /* that its work would take with a core of its own */
-    double work_ns;
+    double work_ns;   /* less its time in the run queue */
     double cost_ns;
 };
 
@@ -78,7 +78,8 @@ static void enlist(struct census *census, const struct rw_rank *rank, const stru
     team->queued_ns += cell->cpu.queued * length_ns;
     team->asleep_ns = fmax(team->asleep_ns, asleep_ns);
     team->alone_ns = fmax(team->alone_ns, cpu_ns + asleep_ns);
-    team->work_ns = fmax(team->work_ns, cell->ns[RW_COMPUTE]);
+    team->work_ns = fmax(team->work_ns,
+                         cell->ns[RW_COMPUTE] - rw_cell_measure(cell, RW_WORK_QUEUED, length_ns));
 }
 
 static bool is_overloaded(const struct team *team)

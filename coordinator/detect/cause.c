@@ -8,6 +8,8 @@
  * a fault that comes and goes shows in them only in part. */
 #define EXPLAINS 0.4
 
+#define NEIGHBOURS 256
+
 static const struct {
     const char *name;
     const char *metric;
@@ -93,4 +95,27 @@ void rw_cause_metrics(const struct rw_inquiry *inquiry, Rw__Finding *finding,
         rw_draft_metric(draft, finding, rw_draft_text(draft, "normal_%s", figures[i].name),
                         figures[i].unit * rw_normal(inquiry->evidence, figures[i].measure));
     }
+}
+
+/* Only the ranks on either side are looked at, so that a large job costs no more. */
+static bool has_cores_to_itself(const struct rw_attempt *attempt, int32_t number)
+{
+    const struct rw_resources *own = &attempt->ranks[number]->resources;
+    int64_t end = rw_min(attempt->world_size, number + NEIGHBOURS);
+    for (int64_t i = rw_max(0, number - NEIGHBOURS); i < end; i++)
+        if (i != number && attempt->ranks[i] &&
+            attempt->ranks[i]->resources.binding.key == own->binding.key)
+            return false;
+    return rw_is_bound(own, &own->binding);
+}
+
+bool rw_is_held_back(const struct rw_attempt *attempt, struct rw_peers *peers, size_t member,
+                     double excess)
+{
+    /* A thread that wakes from I/O has to queue for a core again, so less of that is asked for. */
+    return rw_peers_lead(peers, RW_SAMPLED + RW_THROTTLED, member) >= excess / 2 ||
+           (rw_peers_lead(peers, RW_SAMPLED + RW_ON_STORAGE, member) >= excess / 4 &&
+            rw_peers_lead(peers, RW_BLOCKED, member) >= excess / 4) ||
+           (rw_peers_lead(peers, RW_WORK_QUEUED, member) >= excess / 2 &&
+            has_cores_to_itself(attempt, (int32_t)peers->members[member].rank));
 }

@@ -38,6 +38,11 @@ struct rw_cause {
 /* Its texts last as long as the draft. */
 struct rw_cause rw_find_cause(const struct rw_inquiry *inquiry, struct rw_draft *draft);
 
+/* Whether the samples show what holds a member back by `excess`, a share of the step, and it is not
+ * the order in which ranks get the cores that they share. */
+bool rw_is_held_back(const struct rw_attempt *attempt, struct rw_peers *peers, size_t member,
+                     double excess);
+
 /* Gives the finding the figures behind its cause. */
 void rw_cause_metrics(const struct rw_inquiry *inquiry, Rw__Finding *finding,
                       struct rw_draft *draft);
