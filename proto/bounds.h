@@ -11,6 +11,7 @@
 #define RW_MAX_DEPTH 64 /* of nested regions */
 #define RW_MAX_HISTORY 100000
 #define RW_MAX_PATTERN_BYTES 1024
+#define RW_MAX_STACK_FRAMES 48 /* of a Python stack: the innermost */
 #define RW_MAX_NOTICES 16
 #define RW_MAX_TIME_NS (1ULL << 61) /* 73 years, so that sums and differences fit in 64 bits */
 

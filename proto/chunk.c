@@ -213,6 +213,11 @@ uint32_t rw_chunk_shape_group(const Rw__Chunk *chunk, size_t shape)
     return (uint32_t)chunk->shapes[shape * chunk->shape_width + GROUP];
 }
 
+enum rw_kind rw_chunk_shape_kind(const Rw__Chunk *chunk, size_t shape)
+{
+    return (enum rw_kind)chunk->shapes[shape * chunk->shape_width + KIND];
+}
+
 /* Takes one varint off the front of `column`. */
 static inline bool get_varint(ProtobufCBinaryData *column, uint64_t *value)
 {

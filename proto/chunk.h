@@ -30,9 +30,10 @@ void rw_chunk_encode_event(struct rw_chunk_encoder *encoder, const struct rw_eve
 /* Moves the events so far into a chunk in `arena`. NULL when there are none. */
 Rw__Chunk *rw_chunk_take(struct rw_chunk_encoder *encoder, uint32_t thread, struct rw_arena *arena);
 
-/* The group of each shape, for shape < rw_chunk_shape_count(). */
+/* The group and kind of each shape, for shape < rw_chunk_shape_count(). */
 size_t rw_chunk_shape_count(const Rw__Chunk *chunk);
 uint32_t rw_chunk_shape_group(const Rw__Chunk *chunk, size_t shape);
+enum rw_kind rw_chunk_shape_kind(const Rw__Chunk *chunk, size_t shape);
 
 /* Decodes an untrusted chunk into `events`, which has room for RW_MAX_CHUNK_EVENTS. Returns their
  * number, or -EBADMSG. All times come out below RW_MAX_TIME_NS. */

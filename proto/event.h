@@ -97,6 +97,14 @@ enum rw_event_flag {
     /* A CALL whose times are those of its work on a GPU, where it can run beside other kernels. A
      * collective's `tag` is part of its number, as NCCL counts each function apart. */
     RW_FLAG_DEVICE = 1 << 7,
+    /* The operation ended with an error, as when a peer is lost. `seq` still says which it was. */
+    RW_FLAG_FAILED = 1 << 8,
+    /* Only in flight: the call was given further requests, and this one may be complete. */
+    RW_FLAG_ONE_OF_SEVERAL = 1 << 9,
+    /* Only in flight: a receive whose call also sends, to the world rank in `name`. */
+    RW_FLAG_ALSO_SENDS = 1 << 10,
+    /* Only in flight: the GPU has started it. */
+    RW_FLAG_RUNNING = 1 << 11,
 };
 
 /* In place of a ring's number, for the chunks of such events. */

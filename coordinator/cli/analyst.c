@@ -14,6 +14,10 @@
 #define HELP_ONE_IN 20
 #define HELP_NS (10 * RW_MS)
 
+/* In a hurry the caller works this long for each frame, as it has agents to answer too. */
+#define HURRY_NS RW_SECOND
+#define HURRIED_HELP_NS (100 * RW_MS)
+
 #define SUMMARY_NS (5 * RW_SECOND)
 
 struct item {
@@ -41,13 +45,17 @@ struct rw_analyst {
     pthread_t thread;
     bool has_thread;
     int64_t help_due_ns;
+    int64_t hurry_until_ns;
+    _Atomic bool found_hang;
 };
 
 static void tell_finding(void *context, const Rw__Finding *finding)
 {
-    const struct rw_analyst *analyst = context;
+    struct rw_analyst *analyst = context;
     rw_say_finding(finding);
     rw_live_finding(analyst->live, finding);
+    if (finding->hang && finding->hang->has_timeout_s)
+        analyst->found_hang = !finding->hang->cleared;
 }
 
 static void tell_warning(void *context, const char *text)
@@ -153,7 +161,8 @@ void rw_analyst_push(struct rw_analyst *analyst, int64_t time_ns, ProtobufCBinar
     analyst->last = item;
     analyst->backlog_bytes += sizeof(*item) + item->length;
     bool full = !analyst->has_thread || analyst->backlog_bytes > BACKLOG_BYTES;
-    bool help = analyst->backlog_bytes > BACKLOG_BYTES / 2 ||
+    bool hurry = time_ns < analyst->hurry_until_ns;
+    bool help = hurry || analyst->backlog_bytes > BACKLOG_BYTES / 2 ||
                 (time_ns - analyst->first->time_ns > LAG_NS && time_ns >= analyst->help_due_ns);
     analyst->helped = help;
     pthread_cond_signal(&analyst->changed);
@@ -163,11 +172,30 @@ void rw_analyst_push(struct rw_analyst *analyst, int64_t time_ns, ProtobufCBinar
         rw_analyst_step(analyst);
     /* Short of that, it does not wait for the thread, which may hold the lock and have no core. */
     int64_t spent_ns = 0;
-    while (help && spent_ns < HELP_NS && pthread_mutex_trylock(&analyst->work_lock) == 0 &&
+    while (help && spent_ns < (hurry ? HURRIED_HELP_NS : HELP_NS) && pthread_mutex_trylock(&analyst->work_lock) == 0 &&
            step_locked(analyst))
         spent_ns = rw_monotonic_ns() - time_ns;
     if (spent_ns)
         analyst->help_due_ns = time_ns + HELP_ONE_IN * spent_ns;
+}
+
+void rw_analyst_hurry(struct rw_analyst *analyst)
+{
+    analyst->hurry_until_ns = rw_monotonic_ns() + HURRY_NS;
+}
+
+bool rw_analyst_found_hang(const struct rw_analyst *analyst)
+{
+    return analyst->found_hang;
+}
+
+void rw_analyst_report(struct rw_analyst *analyst, struct rw_draft *draft)
+{
+    while (rw_analyst_step(analyst))
+        ;
+    pthread_mutex_lock(&analyst->work_lock);
+    make_report(analyst, draft);
+    pthread_mutex_unlock(&analyst->work_lock);
 }
 
 void rw_analyst_stop_thread(struct rw_analyst *analyst)

@@ -15,6 +15,15 @@ struct rw_analyst *rw_analyst_create(struct rw_journal_writer *journal, struct r
 /* Queues a copy of a packed Frame. With a large backlog, the caller does some of the work. */
 void rw_analyst_push(struct rw_analyst *analyst, int64_t time_ns, ProtobufCBinaryData frame);
 
+/* For the next second the caller of rw_analyst_push() does the work, and does not let it lag. */
+void rw_analyst_hurry(struct rw_analyst *analyst);
+
+/* Whether it has told of a hang that had outlasted its timeout, and has not cleared. */
+bool rw_analyst_found_hang(const struct rw_analyst *analyst);
+
+/* Analyses what is queued, and fills an empty draft with the report so far. */
+void rw_analyst_report(struct rw_analyst *analyst, struct rw_draft *draft);
+
 /* Leaves the rest of the work to the caller, at its priority. */
 void rw_analyst_stop_thread(struct rw_analyst *analyst);
 

@@ -22,6 +22,12 @@
 /* An agent that only has a notice may connect just as a short job ends. */
 #define FIRST_CONTACT_NS (50 * RW_MS)
 
+/* The analysis is hurried once a host has been quiet for all but this much of --hang-timeout, or of
+ * the shortest default, so that it has caught up when that runs out. */
+#define CATCH_UP_NS (10 * RW_SECOND)
+#define DEFAULT_TIMEOUT_NS (60 * RW_SECOND)
+#define LEAST_QUIET_NS (300 * RW_MS)
+
 struct coordinator {
     const struct rw_coordinator_plan *plan;
     int channel;
@@ -33,6 +39,7 @@ struct coordinator {
     int64_t batch_ns;
     int64_t heartbeat_ns;
     bool write_failed;
+    bool aborted;
 };
 
 static void record(struct coordinator *coordinator, const Rw__Frame *frame)
@@ -54,6 +61,9 @@ static void store(void *context, const Rw__Batch *batch)
     struct coordinator *coordinator = context;
     Rw__Frame frame = RW__FRAME__INIT;
     frame.batch = (Rw__Batch *)batch;
+    int64_t timeout_ns = coordinator->plan->options->hang_timeout_ns;
+    if (batch->quiet_ns > rw_max(LEAST_QUIET_NS, (timeout_ns ? timeout_ns : DEFAULT_TIMEOUT_NS) - CATCH_UP_NS))
+        rw_analyst_hurry(coordinator->analyst);
     record(coordinator, &frame);
     coordinator->batch_ns = coordinator->recorded_ns;
 }
@@ -71,6 +81,7 @@ static void listen_for_agents(struct coordinator *coordinator, struct rw_coordin
                                           plan->options->address ? plan->addresses.items[0] : NULL,
                                       .ipv6 = plan->addresses.items[0][0] == '[',
                                       .port = (int)plan->options->port,
+                                      .hang_timeout_ns = plan->options->hang_timeout_ns,
                                       .store = store,
                                       .snapshot = snapshot,
                                       .context = coordinator};
@@ -109,15 +120,60 @@ static void heartbeat(struct coordinator *coordinator)
     send(coordinator->channel, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+static void record_stop(struct coordinator *coordinator, int signal)
+{
+    Rw__JobStop stop = RW__JOB_STOP__INIT;
+    Rw__Frame frame = RW__FRAME__INIT;
+    stop.signal = signal;
+    frame.stop = &stop;
+    record(coordinator, &frame);
+}
+
+/* The report comes first: a scheduler may kill all that is left of a job whose ranks have ended. */
+static void abort_job(struct coordinator *coordinator)
+{
+    coordinator->aborted = true;
+    rw_analyst_hurry(coordinator->analyst);
+    record_stop(coordinator, 0);
+    struct rw_draft draft;
+    rw_draft_init(&draft);
+    rw_analyst_report(coordinator->analyst, &draft);
+    for (const struct rw_format *format = rw_formats; format->name; format++) {
+        char *path = format->file ? rw_format("%s/%s", coordinator->plan->options->folder, format->file) : NULL;
+        if (path) /* if this fails, the final report says so */
+            rw_format_save(format, draft.report, path);
+        free(path);
+    }
+    rw_draft_clear(&draft);
+    rw_say("ending the job, as it hangs (--on-hang abort)");
+    send(coordinator->channel, "", 1, MSG_NOSIGNAL);
+    rw_server_end_job(coordinator->server);
+}
+
+/* Returns whether the job's status is known. */
+static bool await_end(struct coordinator *coordinator, int *status)
+{
+    for (const Rw__Frame tick = RW__FRAME__INIT;;) {
+        if (rw_server_poll(coordinator->server, TICK_NS / RW_MS, coordinator->channel)) {
+            if (recv(coordinator->channel, status, sizeof(int), 0) != sizeof(int))
+                return false;
+            if (*status >= 0)
+                return true;
+            record_stop(coordinator, -*status);
+        }
+        if (rw_monotonic_ns() - coordinator->recorded_ns >= TICK_NS)
+            record(coordinator, &tick);
+        if (coordinator->plan->options->abort_on_hang && !coordinator->aborted &&
+            rw_analyst_found_hang(coordinator->analyst))
+            abort_job(coordinator);
+    }
+}
+
 static void follow_job(struct coordinator *coordinator)
 {
     Rw__Frame frame = RW__FRAME__INIT;
-    while (!rw_server_poll(coordinator->server, TICK_NS / RW_MS, coordinator->channel))
-        if (rw_monotonic_ns() - coordinator->recorded_ns >= TICK_NS)
-            record(coordinator, &frame);
-
     Rw__JobEnd end = RW__JOB_END__INIT;
-    bool known = recv(coordinator->channel, &end.exit_status, sizeof(int), 0) == sizeof(int);
+    bool known = await_end(coordinator, &end.exit_status);
     int64_t ended_ns = rw_monotonic_ns();
     for (int64_t now_ns = ended_ns; now_ns - ended_ns < LINGER_NS; now_ns = rw_monotonic_ns()) {
         bool expecting = rw_server_open_agents(coordinator->server)

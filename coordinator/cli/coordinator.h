@@ -1,9 +1,10 @@
 /* The coordinator of one run. It is a process of its own, so that whatever becomes of it, `run`
  * still waits for the job and exits with its status.
  *
- * Over `channel` it sends one struct rw_coordinator_ready, receives a byte when the job starts and
- * its status as an int when it ends, and then sends a byte now and then until it has delivered the
- * report. */
+ * Over `channel` it sends one struct rw_coordinator_ready, and receives a byte when the job starts.
+ * While the job runs, it receives an int for each signal that stops the job, which is the signal's
+ * number negated, and sends a byte if the job hangs and is to be ended. It receives the job's status
+ * as an int, and then sends a byte now and then until it has delivered the report. */
 #ifndef RW_COORDINATOR_H
 #define RW_COORDINATOR_H
 

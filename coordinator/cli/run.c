@@ -158,7 +158,7 @@ int rw_command_run(const struct rw_options *options)
         return RW_EXIT_USAGE;
     }
 
-    status = rw_supervise("--tell", options->operands);
+    status = rw_supervise("--tell", options->operands, &run.coordinator, options->abort_on_hang);
     run.end.exit_status = rw_exit_status(status);
     await_verdict(&run);
     free(recording);

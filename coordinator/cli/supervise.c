@@ -2,6 +2,7 @@
 
 #include "launch.h"
 #include "say.h"
+#include "teardown.h"
 
 #include <errno.h>
 #include <string.h>
@@ -17,6 +18,12 @@ static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUS
 
 /* How long to wait at the end for agents, which exit as soon as they are acknowledged. */
 #define ORPHAN_WAIT_NS (100 * RW_MS)
+
+/* A launcher has this long to end a hung job on its other hosts, before all is killed. A process
+ * that is stuck in the kernel may outlast even that. */
+#define GRACE_NS (5 * RW_SECOND)
+#define KILLING_NS (2 * RW_SECOND)
+#define GLANCE_NS (50 * RW_MS)
 
 /* Those that were started and not yet joined. */
 static struct rw_helper *helpers;
@@ -100,7 +107,31 @@ static bool went_to_group(const struct rw_helper *helper, int number)
            recv(helper->channel, &got, sizeof(got), 0) > 0 && got;
 }
 
-int rw_supervise(const char *mode, char **program)
+static void end_job(const pid_t *spared, size_t count)
+{
+    int64_t began_ns = rw_monotonic_ns();
+    for (size_t left = rw_signal_descendants(SIGTERM, spared, count);
+         left && rw_monotonic_ns() - began_ns < GRACE_NS + KILLING_NS;) {
+        nanosleep(&(struct timespec){.tv_nsec = GLANCE_NS}, NULL);
+        int status;
+        reap(0, &status);
+        left = rw_signal_descendants(rw_monotonic_ns() - began_ns > GRACE_NS ? SIGKILL : 0, spared, count);
+    }
+}
+
+static bool told_to_abort(const struct rw_helper *coordinator)
+{
+    return recv(coordinator->channel, &(char){0}, 1, MSG_DONTWAIT | MSG_PEEK) == 1;
+}
+
+static void tell_of_stop(const struct rw_helper *coordinator, int number)
+{
+    if (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM)
+        send(coordinator->channel, &(int){-number}, sizeof(int), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+int rw_supervise(const char *mode, char **program, const struct rw_helper *coordinator,
+                 bool may_abort)
 {
     sigset_t waited, inherited;
     sigemptyset(&waited);
@@ -128,11 +159,16 @@ int rw_supervise(const char *mode, char **program)
     struct rw_helper bystander = {.pid = -1};
     bool witnessed = rw_helper_start(&bystander, witness, program);
     int status = 0;
-    while (reap(job, &status) == 0) {
-        int number = sigwaitinfo(&waited, NULL);
+    while (reap(job, &status) == 0 && !(may_abort && told_to_abort(coordinator))) {
+        int number = sigtimedwait(&waited, NULL, may_abort ? &(struct timespec){.tv_nsec = GLANCE_NS} : NULL);
+        tell_of_stop(coordinator, number);
         if (number > 0 && number != SIGCHLD &&
             (!went_to_group(&bystander, number) || getpgid(job) != getpgrp()))
             kill(job, number);
+    }
+    if (may_abort && told_to_abort(coordinator)) {
+        end_job((pid_t[]){coordinator->pid, bystander.pid}, 2);
+        status = W_EXITCODE(RW_EXIT_HANG, 0);
     }
     if (witnessed)
         rw_helper_join(&bystander, true);

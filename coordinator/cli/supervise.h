@@ -22,9 +22,14 @@ bool rw_helper_start(struct rw_helper *helper, int (*work)(const void *context, 
  * exited with 0; one that had begun to exit is not affected by `kill_first`. */
 bool rw_helper_join(struct rw_helper *helper, bool kill_first);
 
+/* Of a job that was ended for a hang, as timeout(1) has it. */
+#define RW_EXIT_HANG 124
+
 /* Runs the job as rw_become() would, passes signals on to it, and returns its wait status. The
- * signals stay blocked afterwards. */
-int rw_supervise(const char *mode, char **program);
+ * signals stay blocked afterwards. It tells the coordinator of those that stop the job and, with
+ * `may_abort`, ends the job at the coordinator's word. */
+int rw_supervise(const char *mode, char **program, const struct rw_helper *coordinator,
+                 bool may_abort);
 
 /* Whether a signal that asks this process to end is pending; takes it. */
 bool rw_asked_to_stop(void);

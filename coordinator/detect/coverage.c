@@ -235,7 +235,8 @@ static void cover_steps(const struct rw_attempt *attempt, struct rw_draft *draft
     bool doubtful = (double)attempt->window.total_ns <
                     MOSTLY_JUDGED * (double)(attempt->end_ns - attempt->first_cut_ns);
     uint64_t count = rw_steps_seen(steps);
-    if (count == 0)
+    bool bounded = attempt->settings.bounded;
+    if (count == 0 && !(bounded && steps->count))
         rw_draft_gap(draft, "no_steps", true,
                      rw_draft_text(draft, "The calls do not repeat, so there are no steps in "
                                           "which to compare the ranks."));
@@ -256,7 +257,7 @@ static void cover_steps(const struct rw_attempt *attempt, struct rw_draft *draft
                           "takes 8 steps and 40 ms.",
                           count, rw_plural(count),
                           rw_say_seconds(1e-9 * rw_steps_typical_ns(steps) * (double)count).text));
-    else if (doubtful || steps->loops > FEW_LOOPS || (judged < MOSTLY_JUDGED && !steps->marked))
+    else if (!bounded && (doubtful || steps->loops > FEW_LOOPS || (judged < MOSTLY_JUDGED && !steps->marked)))
         rw_draft_gap(
             draft, "partly_judged", doubtful,
             rw_draft_text(draft,

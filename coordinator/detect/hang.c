@@ -1,6 +1,6 @@
 /* A hang's culprits are the ranks that others wait for, and that wait for nobody. docs/hangs.md has
  * the rules. */
-#include "hang.h"
+#include "hang_live.h"
 
 #include <string.h>
 
@@ -30,8 +30,7 @@ static uint32_t count_plight(const struct rw_hang *hang, enum rw_plight plight)
     return rw_hang_count(hang, with_plight(hang, plight));
 }
 
-/* The node of a wait that the rank is absent from, or 0. */
-static uint32_t held_up_by(const struct rw_waits *waits, uint32_t rank)
+uint32_t rw_held_up_by(const struct rw_waits *waits, uint32_t rank)
 {
     for (const struct rw_edge *edge = NULL;
          (edge = rw_graph_next(&waits->graph, rank, RW_UP, edge));) {
@@ -49,7 +48,7 @@ static bool *find_culprits(const struct rw_hang *hang, const bool *in_desync)
     for (uint32_t rank = 0; rank < hang->waits.world_size; rank++) {
         enum rw_plight plight = hang->waits.ranks[rank].plight;
         culprits[rank] = (plight == RW_FREE || plight == RW_LAGGING || plight == RW_UNSTARTED) &&
-                         !in_desync[rank] && held_up_by(&hang->waits, rank);
+                         !in_desync[rank] && rw_held_up_by(&hang->waits, rank);
     }
     return culprits;
 }
@@ -113,7 +112,7 @@ static void blame(const struct rw_hang *hang, const bool *culprits)
                 hang->draft,
                 "%s. Fewer ranks wait than are waited for, so those that wait may "
                 "have made a call too many, or have been dumped later.",
-                rw_capital(rw_say_wait(hang, held_up_by(&hang->waits, first_of(hang, culprits))))));
+                rw_capital(rw_say_wait(hang, rw_held_up_by(&hang->waits, first_of(hang, culprits))))));
         return;
     }
     static const enum rw_plight plights[] = {RW_FREE, RW_LAGGING, RW_UNSTARTED};
@@ -164,8 +163,7 @@ static void report_jam(const struct rw_hang *hang, uint32_t node)
                 rw_draft_text(hang->draft, "%s. %s", rw_capital(rw_say_wait(hang, node)), reason));
 }
 
-/* Follows the ranks that nothing in `explained` accounts for, to where their waits end. */
-static void untangle(const struct rw_hang *hang, bool *explained, bool quiet)
+void rw_untangle(const struct rw_hang *hang, bool *explained, bool quiet)
 {
     const struct rw_waits *waits = &hang->waits;
     uint32_t knots = 0, jam = 0;
@@ -267,7 +265,7 @@ static void judge_waits(const struct rw_hang *hang, const bool *culprits, bool d
                           hang->attempt->standings->ranks[rank]->partial;
     explained[waits->world_size] = true;
     rw_graph_spread(&waits->graph, RW_UP, 0, explained);
-    untangle(hang, explained, report->n_findings + report->n_gaps > said);
+    rw_untangle(hang, explained, report->n_findings + report->n_gaps > said);
     if (report->n_findings + report->n_gaps == said && !blame_unseen(hang))
         report_dead_end(hang);
 }
@@ -326,19 +324,25 @@ static void judge(struct rw_hang *hang)
 
 static void *create(const struct rw_attempt *attempt)
 {
-    (void)attempt;
-    return NULL;
+    return rw_watch_create(attempt);
 }
 
 static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
 {
-    (void)state;
+    rw_watch_report(state, draft);
     if (!attempt->standings)
         return;
     struct rw_hang hang = {.attempt = attempt, .draft = draft};
+    size_t first = draft->report->n_findings;
     rw_waits_build(&hang.waits, attempt->standings);
     judge(&hang);
+    rw_list_waits(&hang, first);
     rw_waits_clear(&hang.waits);
 }
 
-const struct rw_detector rw_hang_detector = {.create = create, .destroy = free, .report = report};
+const struct rw_detector rw_hang_detector = {.create = create,
+                                             .destroy = rw_watch_destroy,
+                                             .report = report,
+                                             .arrived = rw_watch_arrived,
+                                             .passed = rw_watch_passed,
+                                             .tick = rw_watch_tick};

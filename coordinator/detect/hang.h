@@ -13,6 +13,13 @@ struct rw_hang {
     struct rw_waits waits;
 };
 
+/* The node of a wait that the rank is absent from, or 0. */
+uint32_t rw_held_up_by(const struct rw_waits *waits, uint32_t rank);
+
+/* Follows the ranks that nothing in `explained` accounts for, to where their waits end, and reports
+ * deadlocks. Unless `quiet`, also a wait that all have entered. */
+void rw_untangle(const struct rw_hang *hang, bool *explained, bool quiet);
+
 /* Reports each desync, and adds the members of its group to `involved`. Returns whether any. */
 bool rw_report_desyncs(struct rw_hang *hang, bool *involved);
 
@@ -32,10 +39,19 @@ void rw_hang_gap(const struct rw_hang *hang, const char *kind, const bool *ranks
 bool rw_add_awaited(const struct rw_hang *hang, uint32_t node, bool *ranks);
 
 /* "all_reduce 12 of group 3" or "send to rank 4 in group 3". */
+char *rw_say_call(struct rw_draft *draft, const struct rw_operation *operation, const char *group,
+                  bool live);
 char *rw_say_operation(const struct rw_hang *hang, struct rw_guest guest);
 /* "ranks 0-2 wait in all_reduce 12 of group 3 (train.py:88) for rank 3". */
 char *rw_say_wait(const struct rw_hang *hang, uint32_t node);
 char *rw_capital(char *text);
+
+/* Gives the findings from `first` on the table of who waits for whom. */
+void rw_list_waits(const struct rw_hang *hang, size_t first);
+
+/* Gives a finding its place, and a description: who waits, `plight`, and who else is held up. */
+void rw_tell_culprits(const struct rw_hang *hang, Rw__Finding *finding, const bool *culprits,
+                      const char *plight);
 
 /* `culprits` have one plight. */
 void rw_report_culprits(const struct rw_hang *hang, const bool *culprits, enum rw_plight plight);

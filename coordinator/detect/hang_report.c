@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MAX_WAITS_TOLD 4
+#define MAX_WAITS_LISTED 16
 
 bool *rw_hang_set(const struct rw_hang *hang)
 {
@@ -96,17 +97,29 @@ bool rw_add_awaited(const struct rw_hang *hang, uint32_t node, bool *ranks)
     return any;
 }
 
+char *rw_say_call(struct rw_draft *draft, const struct rw_operation *operation, const char *group,
+                  bool live)
+{
+    if (live && (!group || !*group))
+        return rw_draft_text(draft, "%s", operation->name);
+    const char *way = operation->op == RW_OP_SEND ? "to" : "from";
+    const char *tag = operation->tag > 0 ? rw_draft_text(draft, " (tag %d)", operation->tag) : "";
+    if (rw_is_message(operation) && operation->peer != RW_NO_PEER)
+        return rw_draft_text(draft, "%s %s rank %d%s in group %s", operation->name, way,
+                             operation->peer, tag, group);
+    if (rw_is_message(operation) || operation->number == 0)
+        return rw_draft_text(draft, "%s%s in group %s", operation->name,
+                             live && operation->op == RW_OP_RECV ? " from any rank" : "", group);
+    return rw_draft_text(draft, "%s %" PRId64 " of group %s", operation->name, operation->number,
+                         group);
+}
+
 char *rw_say_operation(const struct rw_hang *hang, struct rw_guest guest)
 {
-    const struct rw_operation *operation = guest.operation;
-    const char *group = rw_circle_of(&hang->waits.meetings, guest.rank, operation)->party->label;
-    if (rw_is_message(operation) && operation->peer != RW_NO_PEER)
-        return rw_draft_text(hang->draft, "%s %s rank %d in group %s", operation->name,
-                             operation->op == RW_OP_SEND ? "to" : "from", operation->peer, group);
-    if (rw_is_message(operation) || operation->number == 0)
-        return rw_draft_text(hang->draft, "%s in group %s", operation->name, group);
-    return rw_draft_text(hang->draft, "%s %" PRId64 " of group %s", operation->name,
-                         operation->number, group);
+    const struct rw_meetings *meetings = &hang->waits.meetings;
+    return rw_say_call(hang->draft, guest.operation,
+                       rw_circle_of(meetings, guest.rank, guest.operation)->party->label,
+                       meetings->standings->live);
 }
 
 static char *say_placed(const struct rw_hang *hang, struct rw_guest guest)
@@ -140,6 +153,36 @@ char *rw_say_wait(const struct rw_hang *hang, uint32_t node)
     return rw_draft_text(hang->draft, "%s %s%s%s in %s", rw_say_set(hang, waiters).text,
                          by_number(hang, waiters, "waits", "wait"), named ? " for " : "",
                          named ? rw_say_set(hang, awaited).text : "", say_placed(hang, guest));
+}
+
+/* Without the word "ranks". NULL for none. */
+static char *list_set(const struct rw_hang *hang, const bool *ranks)
+{
+    struct rw_words words = rw_say_set(hang, ranks);
+    const char *list = strchr(words.text, ' ') + 1;
+    return *list ? rw_draft_text(hang->draft, "%s", list) : NULL;
+}
+
+void rw_list_waits(const struct rw_hang *hang, size_t first)
+{
+    struct rw_draft *draft = hang->draft;
+    size_t listed = 0;
+    for (uint32_t node = hang->waits.world_size + 1; node < hang->waits.graph.size; node++) {
+        if (!rw_wait_at(&hang->waits, node)->foremost || listed++ >= MAX_WAITS_LISTED)
+            continue;
+        Rw__HangWait *wait = rw_draft_message(draft, &rw__hang_wait__descriptor);
+        bool *awaited = rw_hang_set(hang);
+        rw_add_awaited(hang, node, awaited);
+        wait->ranks = list_set(hang, waiters_of(hang, node));
+        wait->call = say_placed(hang, waiting_guest(hang, node));
+        wait->waits_for = list_set(hang, awaited);
+        for (size_t i = first; i < draft->report->n_findings; i++) {
+            Rw__Finding *finding = draft->report->findings[i];
+            if (!finding->hang)
+                finding->hang = rw_draft_message(draft, &rw__hang_report__descriptor);
+            RW_APPEND(draft, finding->hang, waits, wait);
+        }
+    }
 }
 
 /* Of the waits that the rank holds up, the one that most ranks have come to. */
@@ -213,28 +256,36 @@ static char *say_plight(const struct rw_hang *hang, int32_t rank, bool several)
                          say_placed(hang, last));
 }
 
-void rw_report_culprits(const struct rw_hang *hang, const bool *culprits, enum rw_plight plight)
+void rw_tell_culprits(const struct rw_hang *hang, Rw__Finding *finding, const bool *culprits,
+                      const char *plight)
 {
-    struct rw_draft *draft = hang->draft;
-    bool absent = plight == RW_FREE;
-    Rw__Finding *finding = rw_hang_finding(hang, "hang", absent ? "absent" : "stopped", culprits);
     bool *told = rw_hang_set(hang);
     const char *waits = "";
     for (size_t i = 0, count = 0; i < finding->n_ranks; i++) {
         told[finding->ranks[i]] = true;
         uint32_t node = largest_wait_for(&hang->waits, finding->ranks[i]);
-        if (told[node] || count++ >= MAX_WAITS_TOLD)
+        /* With no wait of its own, it is blamed for those whose partners are not known. */
+        told[hang->waits.world_size] |= !node;
+        if (!node || told[node] || count++ >= MAX_WAITS_TOLD)
             continue;
         told[node] = true;
         if (!finding->location)
             locate(hang, finding, waiting_guest(hang, node));
-        waits = rw_draft_text(draft, "%s%s. ", waits, rw_capital(rw_say_wait(hang, node)));
+        waits = rw_draft_text(hang->draft, "%s%s. ", waits, rw_capital(rw_say_wait(hang, node)));
     }
+    finding->description = rw_draft_text(hang->draft, "%s%s%s", waits, plight,
+                                         say_others(hang, told, culprits, finding));
+}
+
+void rw_report_culprits(const struct rw_hang *hang, const bool *culprits, enum rw_plight plight)
+{
+    struct rw_draft *draft = hang->draft;
+    bool absent = plight == RW_FREE;
+    Rw__Finding *finding = rw_hang_finding(hang, "hang", absent ? "absent" : "stopped", culprits);
+    rw_tell_culprits(hang, finding, culprits,
+                     say_plight(hang, finding->ranks[0], finding->n_ranks > 1));
     finding->title =
         rw_draft_text(draft, "the job hangs, waiting for %s", rw_say_set(hang, culprits).text);
-    finding->description = rw_draft_text(draft, "%s%s%s", waits,
-                                         say_plight(hang, finding->ranks[0], finding->n_ranks > 1),
-                                         say_others(hang, told, culprits, finding));
     finding->suggestion = rw_draft_text(
         draft, "%s",
         absent ? "see in its log or stack (py-spy dump) what it did instead: it may have failed, "

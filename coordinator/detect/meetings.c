@@ -102,9 +102,9 @@ static uint64_t collective_key(const struct rw_circle *circle, int64_t number)
     return rw_mix(rw_mix(0, circle->party->index), number);
 }
 
-static uint64_t channel_key(const struct rw_circle *circle, int32_t rank, int32_t peer, bool sends)
+static uint64_t channel_key(const struct rw_circle *circle, int32_t rank, int32_t peer, int32_t tag, bool sends)
 {
-    return rw_mix(rw_mix(rw_mix(rw_mix(1, circle->party->index), rank), peer), sends);
+    return rw_mix(rw_mix(rw_mix(rw_mix(1, circle->party->index), rank), peer), 2LL * tag + sends);
 }
 
 static struct rw_meeting *join(struct rw_meetings *meetings, uint64_t key, int64_t number,
@@ -131,7 +131,7 @@ static void count_messages(const struct rw_meetings *meetings, int32_t rank,
         const struct rw_operation *message = &standing->operations[i];
         if (!rw_is_message(message))
             continue;
-        uint64_t key = channel_key(rw_circle_of(meetings, rank, message), rank, message->peer,
+        uint64_t key = channel_key(rw_circle_of(meetings, rank, message), rank, message->peer, message->tag,
                                    message->op == RW_OP_SEND);
         struct channel *channel = rw_map_get(channels, key);
         if (!channel)
@@ -161,8 +161,8 @@ static void join_message(struct rw_meetings *meetings, struct rw_guest guest,
     const struct rw_circle *circle = rw_circle_of(meetings, guest.rank, message);
     const struct rw_standing *peer = meetings->standings->ranks[message->peer];
     bool sends = message->op == RW_OP_SEND;
-    uint64_t own_key = channel_key(circle, guest.rank, message->peer, sends);
-    uint64_t other_key = channel_key(circle, message->peer, guest.rank, !sends);
+    uint64_t own_key = channel_key(circle, guest.rank, message->peer, message->tag, sends);
+    uint64_t other_key = channel_key(circle, message->peer, guest.rank, message->tag, !sends);
     struct channel *own = rw_map_get(channels, own_key);
     const struct channel *other = rw_map_get(channels, other_key);
     other = other ? other : &unused;
@@ -238,7 +238,8 @@ void rw_meetings_build(struct rw_meetings *meetings, const struct rw_standings *
         if (circle->unsure && !circle->missing &&
             !rw_some_have_not_entered(circle, circle->finished))
             circle->settled = circle->finished;
-        find_behind(meetings, circle);
+        if (!standings->live)
+            find_behind(meetings, circle);
     }
 }
 

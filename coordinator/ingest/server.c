@@ -29,6 +29,7 @@ struct rw_server {
     void *gate; /* ZeroMQ asks here whether to admit a client */
     struct rw_map senders;
     size_t open_agents;
+    bool ending_job;
 };
 
 static bool start(struct rw_server *server)
@@ -91,6 +92,11 @@ int rw_server_port(const struct rw_server *server)
     return server->config.port;
 }
 
+void rw_server_end_job(struct rw_server *server)
+{
+    server->ending_job = true;
+}
+
 size_t rw_server_open_agents(const struct rw_server *server)
 {
     return server->open_agents;
@@ -125,6 +131,8 @@ static void answer(struct rw_server *server, zmq_msg_t *identity, zmq_msg_t *bod
         Rw__ToAgent reply = RW__TO_AGENT__INIT;
         reply.ping_ns = message->ping_ns;
         reply.pong_ns = rw_monotonic_ns();
+        reply.hang_timeout_ns = server->config.hang_timeout_ns;
+        reply.end_job = server->ending_job;
         if (message->batch)
             reply.acknowledged = take_batch(server, message);
         if (message->wants_snapshot && server->config.snapshot)

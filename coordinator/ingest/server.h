@@ -17,6 +17,7 @@ struct rw_server_config {
     int port; /* 0 for any */
     struct rw_key key;
     uint8_t secret[RW_CURVE_BYTES];
+    int64_t hang_timeout_ns; /* for the agents */
 
     /* Stores a new batch, which is then acknowledged. */
     void (*store)(void *context, const Rw__Batch *batch);
@@ -33,6 +34,9 @@ int rw_server_port(const struct rw_server *server);
 
 /* Serves for up to `timeout_ms`. Returns whether `fd`, unless that is -1, is readable. */
 bool rw_server_poll(struct rw_server *server, int timeout_ms, int fd);
+
+/* Has each agent end its ranks, when it next calls. */
+void rw_server_end_job(struct rw_server *server);
 
 /* Agents that have sent a batch, but not their last. */
 size_t rw_server_open_agents(const struct rw_server *server);

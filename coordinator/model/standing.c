@@ -102,7 +102,7 @@ static bool list_members(struct rw_party *party, const Rw__Group *message, uint3
     return sound;
 }
 
-static const struct rw_party *find_party(struct rw_standings *standings, const Rw__Group *message,
+const struct rw_party *rw_standings_party(struct rw_standings *standings, const Rw__Group *message,
                                          bool guessed)
 {
     struct rw_party *party = rw_map_get(&standings->party_index, message->id);
@@ -114,12 +114,41 @@ static const struct rw_party *find_party(struct rw_standings *standings, const R
         return NULL;
     }
     party->label = rw_printable(message->name, RW_MAX_TEXT_BYTES);
+    party->id = message->id;
     party->index = standings->parties.count;
     party->guessed = guessed;
     standings->seats += party->size;
     RW_PUSH(standings->parties, party);
     rw_map_put(&standings->party_index, message->id, party);
     return party;
+}
+
+struct rw_position *rw_standings_position(struct rw_standings *standings, int32_t rank,
+                                          const struct rw_party *party)
+{
+    struct rw_standing *standing = standings->ranks[rank];
+    for (size_t i = 0; i < standing->position_count; i++)
+        if (standing->positions[i].party == party)
+            return &standing->positions[i];
+    if (standing->position_count == standing->position_room)
+        standing->positions = rw_grow(standing->positions, &standing->position_room,
+                                      standing->position_count + 1, sizeof(struct rw_position));
+    standing->positions[standing->position_count] = (struct rw_position){.party = party};
+    return &standing->positions[standing->position_count++];
+}
+
+void rw_standings_add(struct rw_standings *standings, int32_t rank, const struct rw_party *party,
+                      struct rw_operation operation)
+{
+    struct rw_standing *standing = standings->ranks[rank];
+    const struct rw_position *position = rw_standings_position(standings, rank, party);
+    operation.group = position - standing->positions;
+    if (operation.peer >= 0 && rw_party_seat(party, operation.peer) < 0)
+        operation.peer = RW_NO_PEER;
+    if (standing->operation_count == standing->operation_room)
+        standing->operations = rw_grow(standing->operations, &standing->operation_room,
+                                       standing->operation_count + 1, sizeof(operation));
+    standing->operations[standing->operation_count++] = operation;
 }
 
 static int64_t bounded(int64_t value, int64_t fallback)
@@ -139,7 +168,7 @@ static void take_positions(struct rw_standings *standings, int32_t rank, const R
         const Rw__Position *given = message->standing->positions[i];
         const Rw__Group *group = rw_map_get(&groups, given->group);
         const struct rw_party *party =
-            group ? find_party(standings, group, given->members_guessed) : NULL;
+            group ? rw_standings_party(standings, group, given->members_guessed) : NULL;
         if (!party || rw_party_seat(party, rank) < 0)
             continue;
         struct rw_position *position = &standing->positions[standing->position_count++];

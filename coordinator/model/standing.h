@@ -22,6 +22,7 @@ enum rw_progress {
 };
 
 struct rw_party {
+    uint64_t id;
     char *label;
     uint32_t index; /* in order of arrival */
     bool guessed;   /* it may have more members */
@@ -49,6 +50,7 @@ struct rw_operation {
     uint8_t progress;
     bool passed;
     bool overdue;
+    int32_t tag; /* only messages with equal ones can be a pair */
 };
 
 struct rw_standing {
@@ -56,8 +58,10 @@ struct rw_standing {
     bool partial;
     bool messages_numbered;
     size_t position_count;
+    size_t position_room;
     struct rw_position *positions;
     size_t operation_count;
+    size_t operation_room;
     struct rw_operation *operations;
 };
 
@@ -73,6 +77,7 @@ void rw_texts_clear(struct rw_texts *texts);
 
 struct rw_standings {
     uint32_t world_size;
+    bool live; /* they are all from one moment of a running job */
     struct rw_standing **ranks; /* by world rank; NULL for one that gave none */
     RW_VECTOR(struct rw_party *) parties;
     struct rw_map party_index;
@@ -85,6 +90,15 @@ void rw_standings_destroy(struct rw_standings *standings);
 
 /* Replaces the rank's standing by the message's. Returns false if a part of that is malformed. */
 bool rw_standings_take(struct rw_standings *standings, int32_t rank, const Rw__Process *message);
+
+/* For standings that are put together by hand; the rank must have one. The party is NULL if the
+ * group is malformed. The position is made if need be, and lasts until the next call. */
+const struct rw_party *rw_standings_party(struct rw_standings *standings, const Rw__Group *message,
+                                          bool guessed);
+struct rw_position *rw_standings_position(struct rw_standings *standings, int32_t rank,
+                                          const struct rw_party *party);
+void rw_standings_add(struct rw_standings *standings, int32_t rank, const struct rw_party *party,
+                      struct rw_operation operation);
 
 /* A rank's index among the members, or -1. */
 int64_t rw_party_seat(const struct rw_party *party, int32_t rank);

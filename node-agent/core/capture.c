@@ -4,6 +4,7 @@
 #include "definitions.h"
 #include "environment.h"
 #include "handshake.h"
+#include "python.h"
 #include "rankwatch/rankwatch.h"
 #include "segment.h"
 
@@ -97,6 +98,8 @@ static void release_writer(void *pointer)
     if (forked)
         return;
     rw_call_close(writer);
+    writer->ring->python_thread = 0;
+    writer->ring->region = 0;
     atomic_store(&writer->ring->thread_id, 0);
 }
 
@@ -106,6 +109,46 @@ static void stop_in_child(void)
     rw_thread_writer = NULL;
     atomic_store(&rw_capture_on, false);
     __atomic_store_n(&rankwatch_enabled, 0, __ATOMIC_RELAXED);
+}
+
+static void note_ending(enum rw_ending_way way)
+{
+    atomic_fetch_or(&segment->ending_ways, way);
+    atomic_compare_exchange_strong(&segment->ending_ns, &(int64_t){0}, rw_monotonic_ns());
+}
+
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    if (!rw_capturing() || getpid() != owner || (segment->ending_ways & RW_ENDS_BY_ABORT))
+        return;
+    segment->ending_status = status & 0xff;
+    note_ending(RW_ENDS_BY_EXIT);
+}
+
+void rw_capture_aborting(int status)
+{
+    if (!rw_capturing())
+        return;
+    segment->ending_status = status;
+    note_ending(RW_ENDS_BY_ABORT);
+}
+
+void rw_capture_failing(const char *error)
+{
+    if (!rw_capturing())
+        return;
+    memcpy(segment->ending_error, error, strnlen(error, RW_MAX_TEXT_BYTES));
+    note_ending(RW_ENDS_BY_ERROR);
+}
+
+static void show_python(void)
+{
+    int memory = rw_python_describe(segment);
+    if (memory < 0)
+        return;
+    send_request(&(struct rw_request){.type = RW_REQUEST_MEMORY}, memory);
+    close(memory);
 }
 
 static int attach(const struct rw_identity *identity)
@@ -145,6 +188,8 @@ static int attach(const struct rw_identity *identity)
     }
     definitions.segment = segment;
     owner = getpid();
+    show_python();
+    on_exit(note_exit, NULL);
     own_identity = *identity;
     const char *history = getenv(RW_ENV_HISTORY);
     rw_capture_set_history(history ? strtoul(history, NULL, 10) : 0);
@@ -206,6 +251,7 @@ struct rw_ring_writer *rw_writer_claim(void)
             ;
         int saved_errno = errno;
         pthread_setspecific(writer_key, writer);
+        writer->ring->python_thread = rw_python_thread();
         errno = saved_errno;
         return rw_thread_writer = writer;
     }

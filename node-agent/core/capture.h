@@ -57,6 +57,10 @@ void rw_put_cpu_time(struct rw_ring_writer *writer, uint64_t ticks, uint64_t cpu
 /* For a program that has no call like MPI_Finalize. The next rw_capture_start() undoes it. */
 RW_EXPORT void rw_capture_finalize_at_exit(void);
 
+/* Say that the process is about to end, by MPI_Abort or by an exception that nothing caught. */
+RW_EXPORT void rw_capture_aborting(int status);
+RW_EXPORT void rw_capture_failing(const char *error);
+
 /* For the inline functions below. */
 RW_EXPORT extern _Atomic bool rw_capture_on;
 RW_EXPORT extern bool rw_capture_uses_tsc;

@@ -90,6 +90,14 @@ int rw_device_call_open(const struct rw_event *event)
     return -1;
 }
 
+void rw_device_call_start(int slot)
+{
+    /* The second word is the event's end, which an open call has no other use for. */
+    if (rw_capturing() && slot >= 0 && slot < RW_DEVICE_CALLS)
+        atomic_store_explicit(&rw_capture_segment()->device_calls[slot][1], 1,
+                              memory_order_relaxed);
+}
+
 void rw_device_call_close(int slot, const struct rw_event *event)
 {
     if (!rw_capturing())

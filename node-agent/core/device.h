@@ -38,6 +38,9 @@ RW_EXPORT uint32_t rw_group_define_place(uint64_t id, const char *name, uint32_t
  * if all are taken. It takes no lock. */
 RW_EXPORT int rw_device_call_open(const struct rw_event *event);
 
+/* Shows that the GPU has started the operation in this slot, unless that is -1. */
+RW_EXPORT void rw_device_call_start(int slot);
+
 /* Records the operation with the GPU's times, unless `event` is NULL, and frees its slot, unless
  * that is -1. Any thread may call it. */
 RW_EXPORT void rw_device_call_close(int slot, const struct rw_event *event);

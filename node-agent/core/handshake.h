@@ -15,6 +15,7 @@ enum rw_request_type {
     RW_REQUEST_LINKED = 2, /* as HOLD, but answered when the coordinator has answered */
     RW_REQUEST_ATTACH = 3, /* read the segment whose descriptor comes with this */
     RW_REQUEST_NOTICE = 4,
+    RW_REQUEST_MEMORY = 5, /* after ATTACH: read Python stacks through this descriptor */
 };
 
 struct rw_request {

@@ -6,7 +6,7 @@
 #include "bounds.h"
 #include "ring.h"
 
-#define RW_SEGMENT_VERSION 3
+#define RW_SEGMENT_VERSION 4
 #define RW_SEGMENT_RINGS 64
 #define RW_DEFINITION_BYTES (1U << 21)
 #define RW_DEVICE_CALLS 4096
@@ -49,12 +49,24 @@ struct rw_member_run {
     int32_t stride;
 };
 
+enum rw_ending_way {
+    RW_ENDS_BY_EXIT = 1 << 0,
+    RW_ENDS_BY_ABORT = 1 << 1, /* MPI_Abort */
+    RW_ENDS_BY_ERROR = 1 << 2, /* a Python exception */
+};
+
 struct rw_segment {
     _Atomic uint32_t rings_used;
     _Atomic uint32_t exiting;  /* the process asks for a last flush */
     _Atomic uint32_t may_exit; /* the agent's answer; also 1 while it has no coordinator */
     _Atomic uint32_t history;  /* as in wire.proto */
     _Atomic uint32_t hurried;  /* a source is on that can fill a ring in milliseconds */
+    _Atomic uint32_t python_version; /* these two as in the agent's struct rw_python, or 0 */
+    _Atomic uint64_t python_code_type;
+    _Atomic int64_t ending_ns; /* when the process began to end, or 0 */
+    _Atomic uint32_t ending_ways;
+    _Atomic int32_t ending_status;
+    char ending_error[RW_MAX_TEXT_BYTES + 1];
     _Atomic uint64_t ringless_drops;
     _Atomic uint64_t definitions_head; /* in bytes */
     _Atomic uint64_t definitions_tail;

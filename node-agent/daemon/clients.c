@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -37,6 +38,38 @@ void rw_clients_notice(struct rw_clients *clients, const struct rw_request *requ
         clients->notices[clients->notice_count++] = *request;
 }
 
+static bool watch(int alarm, int fd)
+{
+    return epoll_ctl(alarm, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
+int rw_clients_alarm(int listener)
+{
+    int alarm = epoll_create1(EPOLL_CLOEXEC);
+    return watch(alarm, listener) ? alarm : listener;
+}
+
+void rw_clients_signal(const struct rw_clients *clients, int number)
+{
+    for (size_t i = 0; i < clients->list.count; i++) {
+        const struct rw_client *client = &clients->list.items[i];
+        if (client->process && !client->dead && kill(client->pid, number) == 0)
+            kill(client->pid, SIGCONT);
+    }
+}
+
+/* Returns whether the process of that id has taken the descriptor. */
+static bool give_memory(struct rw_clients *clients, int pid, int fd)
+{
+    for (size_t i = clients->list.count; fd >= 0 && i-- > 0;) {
+        if (clients->list.items[i].pid == pid && clients->list.items[i].process) {
+            rw_vitals_set_memory(rw_process_vitals(clients->list.items[i].process), fd);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void serve(struct rw_clients *clients, struct rw_client *client)
 {
     struct rw_request request;
@@ -51,7 +84,11 @@ static void serve(struct rw_clients *clients, struct rw_client *client)
 #ifdef SYS_pidfd_open
     client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 #endif
-    if (request.type == RW_REQUEST_ATTACH) {
+    if (request.type == RW_REQUEST_MEMORY) {
+        client->dead = true; /* it holds nothing */
+        fd = give_memory(clients, pid, fd) ? -1 : fd;
+    } else if (request.type == RW_REQUEST_ATTACH) {
+        watch(clients->alarm, client->pidfd);
         client->process = rw_process_create(++clients->processes_seen, pid, &request, fd);
         if (!client->process)
             rw_clients_notice(clients,
@@ -78,10 +115,13 @@ static bool look(struct rw_clients *clients)
     poll(polls, count + 1, 0);
     for (size_t i = 0; i < clients->list.count; i++) {
         struct rw_client *client = &clients->list.items[i];
+        bool was_dead = client->dead;
         if (client->pidfd >= 0)
             client->dead |= polls[i].revents != 0;
         else if (client->pid)
             client->dead |= kill(client->pid, 0) < 0 && errno == ESRCH;
+        if (client->dead && !was_dead && client->process)
+            rw_vitals_note_death(rw_process_vitals(client->process), client->pid, client->pidfd);
     }
     bool calling = polls[count].revents;
     free(polls);

@@ -14,14 +14,22 @@ struct rw_client {
     uint64_t exit_batch;        /* the batch that the exiting process waits for, or 0 */
 };
 
-/* All zeros but `listener` is an empty one. */
+/* All zeros but the first two is an empty one. */
 struct rw_clients {
     int listener;
+    int alarm; /* see rw_clients_alarm() */
     RW_VECTOR(struct rw_client) list;
     uint32_t processes_seen;
     struct rw_request notices[RW_MAX_NOTICES]; /* each different */
     size_t notice_count;
 };
+
+/* Makes a descriptor that is readable when someone calls or has died, so that deaths are timed
+ * well. Failing that, it is the listener. */
+int rw_clients_alarm(int listener);
+
+/* Sends a signal to each rank, and lets those that are stopped take it. */
+void rw_clients_signal(const struct rw_clients *clients, int number);
 
 /* Accepts callers, serves their requests and marks the dead. Forgets those that are dead and have
  * no process. `linked` is whether the coordinator has answered. */

@@ -38,6 +38,9 @@
 #define LAST_ACK_NS (3 * RW_SECOND)
 #define FIRST_ANSWER_NS RW_SECOND
 
+/* A rank of a job that is ended for a hang has this long to act on SIGTERM. */
+#define GRACE_NS (3 * RW_SECOND)
+
 #define KEPT_BYTES (16 << 20)
 
 struct agent {
@@ -54,6 +57,7 @@ struct agent {
     size_t notices_sent;
     int64_t batch_due_ns;
     int64_t started_ns;
+    int64_t told_to_end_ns;
 };
 
 static bool has_ended(const struct rw_client *client)
@@ -68,13 +72,18 @@ static uint64_t publish(struct agent *agent, bool last)
     Rw__BatchBody body = RW__BATCH_BODY__INIT;
     body.host = agent->system.nodename;
 
+    int64_t progress_ns = 0;
     body.processes = rw_arena_alloc(arena, clients->list.count * sizeof(Rw__Process *));
     for (size_t i = 0; i < clients->list.count; i++) {
         struct rw_client *client = &clients->list.items[i];
-        if (client->process)
-            body.processes[body.n_processes++] =
-                rw_process_take(client->process, has_ended(client), arena);
+        if (!client->process)
+            continue;
+        rw_process_set_hang_timeout(client->process, rw_link_hang_timeout_ns(agent->link));
+        body.processes[body.n_processes++] =
+            rw_process_take(client->process, has_ended(client), arena);
+        progress_ns = rw_max(progress_ns, rw_process_vitals(client->process)->progress_ns);
     }
+    rw_link_set_quiet(agent->link, progress_ns ? rw_monotonic_ns() - progress_ns : 0);
     if (agent->samples_gpus)
         rw_samplers_attach(&agent->samplers, &body, clients, arena);
     rw_host_attach(&agent->host, &body, arena);
@@ -136,6 +145,17 @@ static int64_t drain(struct agent *agent)
     return sleep_ns;
 }
 
+/* A launcher may not reach ranks on other hosts, or those that are stopped. */
+static void end_ranks(struct agent *agent)
+{
+    if (!agent->told_to_end_ns) {
+        agent->told_to_end_ns = rw_monotonic_ns();
+        rw_clients_signal(&agent->clients, SIGTERM);
+    } else if (rw_monotonic_ns() - agent->told_to_end_ns > GRACE_NS) {
+        rw_clients_signal(&agent->clients, SIGKILL);
+    }
+}
+
 static void finish(struct agent *agent)
 {
     bool has_news = agent->clients.processes_seen || agent->clients.notice_count;
@@ -194,6 +214,7 @@ int main(int argc, char **argv)
     mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
 
     static struct agent agent = {.clients.listener = RW_AGENT_LISTENER_FD};
+    agent.clients.alarm = rw_clients_alarm(agent.clients.listener);
     agent.started_ns = rw_monotonic_ns();
     rw_timebase_add(&agent.timebase, rw_anchor_now());
     uname(&agent.system);
@@ -207,7 +228,9 @@ int main(int argc, char **argv)
         int64_t sleep_ns = drain(&agent);
         if (agent.clients.list.count == 0)
             break;
-        rw_link_wait(agent.link, rw_monotonic_ns() + sleep_ns, agent.clients.listener);
+        if (rw_link_told_to_end(agent.link))
+            end_ranks(&agent);
+        rw_link_wait(agent.link, rw_monotonic_ns() + sleep_ns, agent.clients.alarm);
     }
     close(agent.clients.listener); /* a later launch starts a new agent */
     finish(&agent);

@@ -53,6 +53,9 @@ struct rw_process {
     RW_VECTOR(Rw__Chunk *) chunks;
     RW_VECTOR(int64_t) cpu_times; /* as in the message, but whole */
     struct rw_usage_sampler sampler;
+    struct rw_vitals vitals;
+    int64_t hang_timeout_ns;
+    int64_t polled_ns;
     Rw__Usage last_usage;
     int64_t crowded_ns; /* when the process last had too little of a core */
 };
@@ -109,6 +112,7 @@ void rw_process_destroy(struct rw_process *process)
     munmap(process->segment, process->segment_bytes);
     free(process->chunks.items);
     free(process->cpu_times.items);
+    rw_vitals_clear(&process->vitals);
     rw_usage_clear(&process->sampler);
     free(process);
 }
@@ -239,6 +243,7 @@ size_t rw_process_drain(struct rw_process *process, struct rw_timebase *timebase
     struct rw_segment *segment = process->segment;
     process->exiting = atomic_load(&segment->exiting);
     process->drained_ns = now.ns;
+    rw_usage_glance(&process->sampler, now.ns);
     process->thread_count =
         rw_min(RW_SEGMENT_RINGS, rw_max(process->thread_count, atomic_load(&segment->rings_used)));
 
@@ -247,13 +252,18 @@ size_t rw_process_drain(struct rw_process *process, struct rw_timebase *timebase
         struct thread *thread = &process->threads[i];
         struct rw_event *call = &thread->open_call;
         bool open = rw_ring_in_flight(&thread->reader, call);
-        struct rw_stamp stamp = {.begin = call->begin, .end = call->begin};
+        /* A run of polls has an end, unless a probe blocks. */
+        bool polls = call->kind == RW_KIND_POLL;
+        struct rw_stamp stamp = {.begin = call->begin,
+                                 .end = polls && call->end ? call->end : call->begin};
         call->begin = open && convert(process, timebase, &stamp) ? stamp.begin : 0;
+        if (call->begin && polls)
+            process->polled_ns = rw_max(process->polled_ns, call->end ? (int64_t)stamp.end : now.ns);
         call->posted = 0;
         /* A thread that listens for a message while others go on must not hold up the analysis. */
         bool listens = (call->op == RW_OP_RECV || call->kind == RW_KIND_POLL) &&
                        process->active_ns - (int64_t)call->begin > LONG_CALL_NS;
-        if (call->begin && !listens)
+        if (call->begin && !listens && call->op != RW_OP_FINALIZE)
             horizon_ns = rw_min(horizon_ns, (int64_t)call->begin);
         process->damaged += !rw_ring_look(&thread->reader);
     }
@@ -297,6 +307,8 @@ static Rw__Chunk *calls_in_flight(const struct rw_process *process, bool ended,
         struct rw_event call = i < process->thread_count
                                    ? process->threads[i].open_call
                                    : process->devices.open_calls.items[i - process->thread_count];
+        if (i >= process->thread_count && call.end) /* see rw_device_call_start() */
+            call.flags |= RW_FLAG_RUNNING;
         call.end = rw_max((int64_t)call.begin, process->drained_ns);
         if (!call.begin || (!ended && call.end - call.begin < LONG_CALL_NS))
             continue;
@@ -352,10 +364,23 @@ Rw__Process *rw_process_take(struct rw_process *process, bool ended, struct rw_a
                     ended || (process->exiting && !process->behind), arena);
     rw_notes_take(&process->notes, message, arena);
     rw_groups_attach(&process->groups, message, !process->behind, arena);
+    struct rw_patient patient = {process->segment, &process->notes, process->drained_ns,
+                                 process->polled_ns, process->hang_timeout_ns};
+    rw_vitals_attach(&process->vitals, &patient, message, arena);
 
     process->chunks.count = 0;
     process->message.events_before = process->events;
     return message;
+}
+
+void rw_process_set_hang_timeout(struct rw_process *process, int64_t timeout_ns)
+{
+    process->hang_timeout_ns = timeout_ns;
+}
+
+struct rw_vitals *rw_process_vitals(struct rw_process *process)
+{
+    return &process->vitals;
 }
 
 bool rw_process_exiting(const struct rw_process *process)

@@ -5,6 +5,7 @@
 #include "alloc.h"
 #include "handshake.h"
 #include "timebase.h"
+#include "vitals.h"
 #include "wire.pb-c.h"
 
 #include <stdbool.h>
@@ -27,6 +28,10 @@ bool rw_process_hurried(const struct rw_process *process);
 
 /* The process's part of a batch, in `arena`. */
 Rw__Process *rw_process_take(struct rw_process *process, bool ended, struct rw_arena *arena);
+
+/* 0 stands for the default. */
+void rw_process_set_hang_timeout(struct rw_process *process, int64_t timeout_ns);
+struct rw_vitals *rw_process_vitals(struct rw_process *process);
 
 /* Whether the process had reached its exit, and waited for a flush, before the last drain. */
 bool rw_process_exiting(const struct rw_process *process);

@@ -33,7 +33,7 @@ struct rw_stack {
     uint32_t depth; /* also counts those past the limit */
     uint64_t heap_due;
     _Atomic uint64_t recorded;
-    _Atomic uint32_t innermost; /* the name of the innermost region that is recorded, or 0 */
+    _Atomic uint32_t *innermost; /* in its ring, where the agent sees it */
     struct frame frames[RW_MAX_DEPTH];
 };
 
@@ -54,7 +54,7 @@ struct rw_stack *rw_stack_of_thread(void)
         stack->owner = writer;
         stack->thread_id = thread_id;
         stack->depth = 0;
-        stack->innermost = 0;
+        stack->innermost = &writer->ring->region;
     }
     return stack;
 }
@@ -69,8 +69,8 @@ uint32_t rw_region_of_launch(void)
     /* A thread that has no ring is not given one for this. */
     const struct rw_stack *own = rw_thread_writer ? rw_stack_of_thread() : NULL,
                           *lent = in_backward;
-    uint32_t region = own ? own->innermost : 0;
-    return region || !lent ? region : lent->innermost;
+    uint32_t region = own ? *own->innermost : 0;
+    return region || !lent ? region : *lent->innermost;
 }
 
 uint64_t rw_regions_recorded(void)
@@ -116,8 +116,8 @@ static uint32_t begin(struct rw_stack *stack, const struct rw_label *label, uint
     *frame = (struct frame){.name = name ? name->index : parent, .recorded = name};
     if (!name)
         return depth;
-    frame->outer = atomic_load_explicit(&stack->innermost, memory_order_relaxed);
-    atomic_store_explicit(&stack->innermost, name->index, memory_order_relaxed);
+    frame->outer = atomic_load_explicit(stack->innermost, memory_order_relaxed);
+    atomic_store_explicit(stack->innermost, name->index, memory_order_relaxed);
     frame->backward = label->kind == RW_NAME_BACKWARD;
     if (frame->backward)
         in_backward = stack;
@@ -177,7 +177,7 @@ void rw_regions_end(struct rw_stack *stack, uint32_t depth, uint64_t bytes, uint
             frame->flops += flops;
         }
         if (frame->recorded)
-            atomic_store_explicit(&stack->innermost, frame->outer, memory_order_relaxed);
+            atomic_store_explicit(stack->innermost, frame->outer, memory_order_relaxed);
         if (frame->backward)
             in_backward = NULL;
         if (frame->recorded && !rw_stopped)
@@ -224,8 +224,8 @@ void rw_range_end(struct rw_stack *stack, uint64_t id)
         record(stack, frame);
     for (struct frame *inner = frame + 1; inner < top && frame->recorded; inner++)
         inner->outer = inner->outer == frame->name ? frame->outer : inner->outer;
-    if (frame->recorded && stack->innermost == frame->name)
-        atomic_store_explicit(&stack->innermost, frame->outer, memory_order_relaxed);
+    if (frame->recorded && *stack->innermost == frame->name)
+        atomic_store_explicit(stack->innermost, frame->outer, memory_order_relaxed);
     frame->recorded = false;
     frame->range = ENDED;
     rw_regions_end(stack, stack->depth, 0, 0);

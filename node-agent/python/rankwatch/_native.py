@@ -93,6 +93,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "rankwatch_do_scalar": (None, c_char_p, c_double),
     "rw_recorder_start": (c_int, i32, i32),
     "rw_capture_notice": (None, c_int, c_char_p),
+    "rw_capture_failing": (None, c_char_p),
     "rw_mark": (u64, c_int),
     "rw_tracks": (c_bool, c_char_p),
     "rw_group_define": (u32, u64, c_char_p, _to(i32), u32, u32),

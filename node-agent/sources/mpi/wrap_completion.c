@@ -88,6 +88,7 @@ static void begin_wait(struct rw_mpi_call *call, struct completion *state, int c
             awaited = entry->pending.operation.event;
     }
     rw_requests_unlock();
+    awaited.flags |= count > 1 ? RW_FLAG_ONE_OF_SEVERAL : 0;
     rw_mpi_block(call, &awaited);
 }
 

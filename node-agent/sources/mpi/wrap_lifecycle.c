@@ -1,4 +1,4 @@
-/* MPI_Init, MPI_Init_thread and MPI_Finalize: where recording starts and stops. */
+/* MPI_Init, MPI_Init_thread, MPI_Finalize and MPI_Abort: where recording starts and stops. */
 #include "bounds.h"
 #include "wrapper.h"
 
@@ -97,6 +97,9 @@ static void stop_recording(struct rw_mpi_call *call)
     rw_poll_flush(call->writer);
     rw_mark(RW_OP_FINALIZE);
     atomic_store(&rw_mpi.recording, false);
+    /* It waits for all other ranks. */
+    rw_mpi_block(call,
+                 &(struct rw_event){.peer = RW_NO_PEER, .kind = RW_KIND_CALL, .op = RW_OP_FINALIZE});
 }
 
 RW_ENTRY_POINT(int, MPI_Finalize, void)
@@ -104,11 +107,18 @@ RW_ENTRY_POINT(int, MPI_Finalize, void)
     struct rw_target target = RW_TARGET_OF(MPI_Finalize);
     int (*real)(void) = target.function;
     struct rw_mpi_call call;
-    if (rw_mpi_enter(&call, target, false)) {
+    bool recorded = rw_mpi_enter(&call, target, false);
+    if (recorded) {
         stop_recording(&call);
         rw_mpi_leave();
     }
-    return real ? real() : RW_ERROR_MISSING;
+    int error = real ? real() : RW_ERROR_MISSING;
+    if (recorded)
+        rw_mpi_close(&call);
+    return error;
 }
 
-RW_WRAP_FORTRAN(mpi_finalize, (ierror), rw_stateless, stop_recording(call), (void)0)
+RW_WRAP_FORTRAN(mpi_finalize, (ierror), rw_stateless, stop_recording(call), rw_mpi_close(call))
+
+RW_WRAP(MPI_Abort, mpi_abort, (comm, status), rw_stateless,
+        rw_capture_aborting(rw_arg_int(call, status)), (void)0)

@@ -125,12 +125,16 @@ struct exchange {
     MPI_Status own_status;
 };
 
-/* A small send does not wait, so the receive is the better guess at what a stuck call waits for. */
 static void begin_exchange(struct rw_mpi_call *call, struct exchange *state, rw_arg *status)
 {
     number_send(&state->send);
     need_status(call, status, &state->own_status);
-    block_on(call, rw_operation_silent(&state->receive) ? &state->send : &state->receive);
+    struct rw_operation shown = rw_operation_silent(&state->receive) ? state->send : state->receive;
+    if (state->receive.comm && state->send.comm) {
+        shown.event.flags |= RW_FLAG_ALSO_SENDS;
+        shown.event.name = (uint32_t)state->send.event.peer;
+    }
+    block_on(call, &shown);
 }
 
 static void end_exchange(struct rw_mpi_call *call, struct exchange *state, rw_arg status)
@@ -191,6 +195,21 @@ static void begin_probe(struct rw_mpi_call *call, bool blocking)
     call->begin = rw_poll_enter(call->writer, blocking);
 }
 
+/* Shows whose message a blocking probe waits for. */
+static void await_message(struct rw_mpi_call *call, rw_arg rank, rw_arg tag, rw_arg comm)
+{
+    begin_probe(call, true);
+    if (!call->writer || rw_arg_int(call, rank) == MPI_PROC_NULL)
+        return;
+    struct rw_operation receive;
+    address(&receive, rw_arg_comm(call, comm), RW_OP_RECV, rw_arg_int(call, rank),
+            rw_arg_int(call, tag));
+    receive.event.begin = call->begin;
+    receive.event.kind = RW_KIND_POLL;
+    rw_call_open(call->writer, &receive.event);
+    rw_comm_release(receive.comm);
+}
+
 /* `flag` is NULL in a blocking probe. */
 static bool probe_found(const struct rw_mpi_call *call, rw_arg flag)
 {
@@ -205,7 +224,7 @@ static void end_probe(struct rw_mpi_call *call, rw_arg rank, rw_arg flag)
         rw_poll_extend(call->writer, call->begin, !probe_found(call, flag));
 }
 
-RW_WRAP(MPI_Probe, mpi_probe, (rank, tag, comm, status), rw_stateless, begin_probe(call, true),
+RW_WRAP(MPI_Probe, mpi_probe, (rank, tag, comm, status), rw_stateless, await_message(call, rank, tag, comm),
         end_probe(call, rank, NULL))
 RW_WRAP(MPI_Iprobe, mpi_iprobe, (rank, tag, comm, flag, status), rw_stateless,
         begin_probe(call, false), end_probe(call, rank, flag))
@@ -244,7 +263,7 @@ static void note_match(struct rw_mpi_call *call, rw_arg comm, rw_arg flag, rw_ar
 
 RW_WRAP(MPI_Mprobe, mpi_mprobe, (rank, tag, comm, message, status), MPI_Status,
         need_status(call, &status, state);
-        begin_probe(call, true), note_match(call, comm, NULL, message, status);
+        await_message(call, rank, tag, comm), note_match(call, comm, NULL, message, status);
         end_probe(call, rank, NULL))
 RW_WRAP(MPI_Improbe, mpi_improbe, (rank, tag, comm, flag, message, status), MPI_Status,
         need_status(call, &status, state);

@@ -160,6 +160,7 @@ void rw_operation_channel_started(void *handle, uint64_t gpu_ns)
     if (operation->kernel > queue->started_kernel)
         queue->started_kernel = operation->kernel;
     queue->running++;
+    rw_device_call_start(operation->slot);
     if (note_reading(operation, gpu_ns))
         operation->begin_gpu_ns = rw_min(operation->begin_gpu_ns, (int64_t)gpu_ns);
     atomic_store_explicit(&operation->state, state + ONE_RUNNING, memory_order_release);

@@ -23,6 +23,8 @@ from capture_jobs import (
     unnumbered,
 )
 
+ONE_OF_SEVERAL = 1 << 9
+
 
 def test_erroneous_calls_behave_as_without_us_and_leave_the_numbers_right(tmp_path):
     job = scenario(tmp_path, 2, "errors")
@@ -63,8 +65,8 @@ def test_threads(tmp_path):
 def test_a_stuck_call_shows_in_flight(tmp_path):
     calls = [
         unnumbered(recv(0, 0, 1, 4)),
-        finish(posted(0, 2, 4)),
-        POLL,
+        finish(posted(0, 2, 4))._replace(flags=UNNUMBERED | ONE_OF_SEVERAL),
+        unnumbered(recv(0, 0, 3, 0))._replace(kind="poll"),
         collective("allreduce", 0, 8),
     ]
     with reading(tmp_path) as reader:

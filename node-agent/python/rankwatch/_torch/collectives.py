@@ -23,7 +23,7 @@ feature = guard.Feature("torch.distributed's calls")
 
 # proto/event.h
 _CALL, _START, _FINISH = 1, 2, 3
-_UNNUMBERED, _BACKGROUND, _BLOCKING, _ENQUEUED = 2, 8, 16, 32
+_UNNUMBERED, _BACKGROUND, _BLOCKING, _ENQUEUED, _FAILED = 2, 8, 16, 32, 256
 _OTHER, _SEND, _RECV, _BARRIER, _BCAST, _REDUCE, _ALLREDUCE = 3, 4, 5, 6, 7, 8, 9
 _GATHER, _SCATTER, _ALLGATHER, _ALLTOALL, _ALLTOALLV, _REDUCE_SCATTER = 10, 12, 14, 16, 17, 19
 
@@ -185,24 +185,36 @@ def _end(call: Any, result: Any) -> None:
         torch.autograd.Variable._execution_engine.queue_callback(_backward_computed)
 
 
-def _take_completed(waited: Any = None) -> list[Any]:
+def _has_failed(work: Any) -> bool:
+    try:
+        work.get_future().value()
+    except RuntimeError as error:
+        return "not implemented" not in str(error)
+    return False
+
+
+def _take_completed(waited: Any = None, failed: Any = None) -> list[Any]:
     """The events of the operations that are over. A backend knows that of no message."""
-    events = []
+    events, raising = [], sys.exc_info()[0] is not None
     for key, started in list(_pending.items()):
         event = started.event
         over = started.work is waited or (
             event.op not in (_SEND, _RECV) and started.work.is_completed()
         )
         if over and _pending.pop(key, None):
-            if event.op == _RECV and event.flags & _UNNUMBERED and started.group is not None:
+            if started.work is failed or (
+                raising and event.op not in (_SEND, _RECV) and _has_failed(started.work)
+            ):
+                event.flags |= _FAILED | _UNNUMBERED
+            elif event.op == _RECV and event.flags & _UNNUMBERED and started.group is not None:
                 _number_message(event, started.group, started.work._source_rank())
             events.append(event)
     return events
 
 
-def _finish_completed(begin: int, waited: Any = None) -> None:
+def _finish_completed(begin: int, waited: Any = None, failed: Any = None) -> None:
     end = 0
-    for event in _take_completed(waited):
+    for event in _take_completed(waited, failed):
         end = lib.rw_call_record(event, begin, end)
     lib.rw_call_leave()
 
@@ -224,10 +236,9 @@ def _begin_wait(work: Any) -> Any:
 @feature
 def _end_wait(begin: int, work: Any, succeeded: bool) -> None:
     _waiting.discard(get_ident())
-    if not succeeded:
-        _pending.pop(id(work), None)
-        lib.rw_call_record(_native.Event(peer=-1, kind=_CALL, op=_OTHER), begin, 0)
-    _finish_completed(begin, work)
+    if not succeeded and work is None:
+        lib.rw_call_record(_native.Event(peer=-1, kind=_CALL, op=_OTHER, flags=_FAILED), begin, 0)
+    _finish_completed(begin, work, None if succeeded else work)
 
 
 @feature
