@@ -172,8 +172,8 @@ void rw_analyst_push(struct rw_analyst *analyst, int64_t time_ns, ProtobufCBinar
         rw_analyst_step(analyst);
     /* Short of that, it does not wait for the thread, which may hold the lock and have no core. */
     int64_t spent_ns = 0;
-    while (help && spent_ns < (hurry ? HURRIED_HELP_NS : HELP_NS) && pthread_mutex_trylock(&analyst->work_lock) == 0 &&
-           step_locked(analyst))
+    while (help && spent_ns < (hurry ? HURRIED_HELP_NS : HELP_NS) &&
+           pthread_mutex_trylock(&analyst->work_lock) == 0 && step_locked(analyst))
         spent_ns = rw_monotonic_ns() - time_ns;
     if (spent_ns)
         analyst->help_due_ns = time_ns + HELP_ONE_IN * spent_ns;

@@ -62,7 +62,8 @@ static void store(void *context, const Rw__Batch *batch)
     Rw__Frame frame = RW__FRAME__INIT;
     frame.batch = (Rw__Batch *)batch;
     int64_t timeout_ns = coordinator->plan->options->hang_timeout_ns;
-    if (batch->quiet_ns > rw_max(LEAST_QUIET_NS, (timeout_ns ? timeout_ns : DEFAULT_TIMEOUT_NS) - CATCH_UP_NS))
+    if (batch->quiet_ns >
+        rw_max(LEAST_QUIET_NS, (timeout_ns ? timeout_ns : DEFAULT_TIMEOUT_NS) - CATCH_UP_NS))
         rw_analyst_hurry(coordinator->analyst);
     record(coordinator, &frame);
     coordinator->batch_ns = coordinator->recorded_ns;
@@ -139,7 +140,9 @@ static void abort_job(struct coordinator *coordinator)
     rw_draft_init(&draft);
     rw_analyst_report(coordinator->analyst, &draft);
     for (const struct rw_format *format = rw_formats; format->name; format++) {
-        char *path = format->file ? rw_format("%s/%s", coordinator->plan->options->folder, format->file) : NULL;
+        char *path = format->file
+                         ? rw_format("%s/%s", coordinator->plan->options->folder, format->file)
+                         : NULL;
         if (path) /* if this fails, the final report says so */
             rw_format_save(format, draft.report, path);
         free(path);

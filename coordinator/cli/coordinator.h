@@ -3,8 +3,8 @@
  *
  * Over `channel` it sends one struct rw_coordinator_ready, and receives a byte when the job starts.
  * While the job runs, it receives an int for each signal that stops the job, which is the signal's
- * number negated, and sends a byte if the job hangs and is to be ended. It receives the job's status
- * as an int, and then sends a byte now and then until it has delivered the report. */
+ * number negated, and sends a byte if the job hangs and is to be ended. It receives the job's
+ * status as an int, and then sends a byte now and then until it has delivered the report. */
 #ifndef RW_COORDINATOR_H
 #define RW_COORDINATOR_H
 

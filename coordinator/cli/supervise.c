@@ -115,7 +115,8 @@ static void end_job(const pid_t *spared, size_t count)
         nanosleep(&(struct timespec){.tv_nsec = GLANCE_NS}, NULL);
         int status;
         reap(0, &status);
-        left = rw_signal_descendants(rw_monotonic_ns() - began_ns > GRACE_NS ? SIGKILL : 0, spared, count);
+        left = rw_signal_descendants(rw_monotonic_ns() - began_ns > GRACE_NS ? SIGKILL : 0, spared,
+                                     count);
     }
 }
 
@@ -160,7 +161,8 @@ int rw_supervise(const char *mode, char **program, const struct rw_helper *coord
     bool witnessed = rw_helper_start(&bystander, witness, program);
     int status = 0;
     while (reap(job, &status) == 0 && !(may_abort && told_to_abort(coordinator))) {
-        int number = sigtimedwait(&waited, NULL, may_abort ? &(struct timespec){.tv_nsec = GLANCE_NS} : NULL);
+        int number = sigtimedwait(&waited, NULL,
+                                  may_abort ? &(struct timespec){.tv_nsec = GLANCE_NS} : NULL);
         tell_of_stop(coordinator, number);
         if (number > 0 && number != SIGCHLD &&
             (!went_to_group(&bystander, number) || getpgid(job) != getpgrp()))

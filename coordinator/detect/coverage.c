@@ -257,7 +257,8 @@ static void cover_steps(const struct rw_attempt *attempt, struct rw_draft *draft
                           "takes 8 steps and 40 ms.",
                           count, rw_plural(count),
                           rw_say_seconds(1e-9 * rw_steps_typical_ns(steps) * (double)count).text));
-    else if (!bounded && (doubtful || steps->loops > FEW_LOOPS || (judged < MOSTLY_JUDGED && !steps->marked)))
+    else if (!bounded &&
+             (doubtful || steps->loops > FEW_LOOPS || (judged < MOSTLY_JUDGED && !steps->marked)))
         rw_draft_gap(
             draft, "partly_judged", doubtful,
             rw_draft_text(draft,

@@ -128,14 +128,16 @@ static void find_alike(struct inquest *inquest, bool at_work)
             inquest->unseen++;
             continue;
         }
-        int64_t later_ns = time_of(track) - time_of(first) - track->end.error_ns - first->end.error_ns;
+        int64_t later_ns =
+            time_of(track) - time_of(first) - track->end.error_ns - first->end.error_ns;
         bool died = has_died(track, inquest->model, at_work);
         bool saw_it = track->failure.kind && !first->failure.kind;
-        inquest->alike[rank] = died && later_ns < (saw_it ? signal ? INSTANT_NS : INT64_MIN : TOGETHER_NS) &&
-                               signal_of(&track->end) == signal &&
-                               (signal || (!track->end.error == !first->end.error &&
-                                           track->end.aborted == first->end.aborted &&
-                                           (track->end.error || track->end.status == first->end.status)));
+        inquest->alike[rank] =
+            died && later_ns < (saw_it ? signal ? INSTANT_NS : INT64_MIN : TOGETHER_NS) &&
+            signal_of(&track->end) == signal &&
+            (signal ||
+             (!track->end.error == !first->end.error && track->end.aborted == first->end.aborted &&
+              (track->end.error || track->end.status == first->end.status)));
         inquest->count += inquest->alike[rank];
         inquest->others += !inquest->alike[rank] && (died || !track->end.placed_ns);
     }
@@ -147,9 +149,11 @@ static void keep_simultaneous(struct inquest *inquest)
     const struct rw_track *first = inquest->first;
     for (uint32_t rank = 0; rank < inquest->tracker->world_size; rank++) {
         const struct rw_track *track = inquest->tracker->ranks[rank];
-        inquest->alike[rank] = inquest->alike[rank] && (track == first ||
-            (!gave_up(track) && time_of(track) - time_of(first) <
-                                    INSTANT_NS + track->end.error_ns + first->end.error_ns));
+        inquest->alike[rank] =
+            inquest->alike[rank] &&
+            (track == first ||
+             (!gave_up(track) && time_of(track) - time_of(first) <
+                                     INSTANT_NS + track->end.error_ns + first->end.error_ns));
     }
 }
 
@@ -157,7 +161,8 @@ static const char *suggest(const struct rw_end *end)
 {
     int signal = signal_of(end);
     if (signal == SIGKILL || signal == UNKNOWN_SIGNAL)
-        return "look in its host's dmesg for the out-of-memory killer, and at the job's memory limit";
+        return "look in its host's dmesg for the out-of-memory killer, and at the job's memory "
+               "limit";
     if (is_crash(signal))
         return "look in its log or core file for where it crashed";
     if (signal)
@@ -223,31 +228,34 @@ static bool blame_what_came_before(const struct inquest *inquest)
     const struct rw_tracker *tracker = inquest->tracker;
     const struct rw_track *first = inquest->first;
     uint32_t world_size = tracker->world_size;
-    struct rw_scene scene = {tracker, rw_calloc(world_size, 1), .hang.draft = inquest->draft};
+    struct rw_moment moment = {tracker, rw_calloc(world_size, 1), .hang.draft = inquest->draft};
     int64_t waited_ns = rw_track_quiet_ns(first);
     for (uint32_t rank = 0; rank < world_size; rank++) {
         const struct rw_track *track = tracker->ranks[rank];
         enum rw_pose pose = rw_pose_of(track, inquest->model->now_ns);
-        bool left_before = pose != RW_POSE_UNSEEN && track != first && !track->failure.kind &&
-                           (track->finalized_ns ? track->finalized_ns < time_of(first)
-                                                : track->end.placed_ns && time_of(track) < time_of(first));
+        bool left_before =
+            pose != RW_POSE_UNSEEN && track != first && !track->failure.kind &&
+            (track->finalized_ns ? track->finalized_ns < time_of(first)
+                                 : track->end.placed_ns && time_of(track) < time_of(first));
         /* The rest count as they stood before they were ended. */
         if (pose != RW_POSE_UNSEEN)
-            pose = left_before                                                      ? RW_POSE_LEFT
-                   : rw_track_stopped(track)                                        ? RW_POSE_STOPPED
-                   : rw_may_wait(track) || rw_track_quiet_ns(track) > waited_ns / 2 ? RW_POSE_STILL
-                                                                                    : RW_POSE_MOVING;
-        scene.poses[rank] = pose;
+            pose = left_before               ? RW_POSE_LEFT
+                   : rw_track_stopped(track) ? RW_POSE_STOPPED
+                   : rw_may_wait(track) || rw_track_quiet_ns(track) > waited_ns / 2
+                       ? RW_POSE_STILL
+                       : RW_POSE_MOVING;
+        moment.poses[rank] = pose;
     }
     bool *involved = rw_calloc(world_size, sizeof(bool));
     int signal = signal_of(&first->end);
     double step_ns = rw_steps_typical_ns(&tracker->attempt->steps);
     bool long_wait = waited_ns > LONG_WAIT_NS && (double)waited_ns > LONG_WAIT_STEPS * step_ns;
-    bool explained = rw_judge_desyncs(&scene, involved)
-                         ? involved[first->rank->rank] && (signal != SIGKILL || first->failure.kind)
-                         : gave_up(first) && rw_judge_failure(&scene, first->rank->rank, long_wait);
-    rw_scene_clear(&scene);
-    free(scene.poses);
+    bool explained =
+        rw_judge_desyncs(&moment, involved)
+            ? involved[first->rank->rank] && (signal != SIGKILL || first->failure.kind)
+            : gave_up(first) && rw_judge_failure(&moment, first->rank->rank, long_wait);
+    rw_moment_clear(&moment);
+    free(moment.poses);
     free(involved);
     return explained;
 }
@@ -261,7 +269,8 @@ static bool blame_leavers(struct inquest *inquest)
     for (uint32_t rank = 0; rank < world_size; rank++) {
         const struct rw_track *track = inquest->tracker->ranks[rank];
         leavers[rank] = track && track->end.status_known && !track->finalized_ns &&
-                        !has_died(track, inquest->model, true) && time_of(track) <= time_of(victim) &&
+                        !has_died(track, inquest->model, true) &&
+                        time_of(track) <= time_of(victim) &&
                         time_of(victim) - time_of(track) < REACTION_NS;
         leaver = leavers[rank] && !leaver ? track : leaver;
     }

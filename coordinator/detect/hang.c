@@ -108,11 +108,11 @@ static void blame(const struct rw_hang *hang, const bool *culprits)
     if (rw_hang_count(hang, culprits) > waiting + rw_min(waiting, count_plight(hang, RW_UNSEEN))) {
         rw_hang_gap(
             hang, "hang_unclear", NULL,
-            rw_draft_text(
-                hang->draft,
-                "%s. Fewer ranks wait than are waited for, so those that wait may "
-                "have made a call too many, or have been dumped later.",
-                rw_capital(rw_say_wait(hang, rw_held_up_by(&hang->waits, first_of(hang, culprits))))));
+            rw_draft_text(hang->draft,
+                          "%s. Fewer ranks wait than are waited for, so those that wait may "
+                          "have made a call too many, or have been dumped later.",
+                          rw_capital(rw_say_wait(
+                              hang, rw_held_up_by(&hang->waits, first_of(hang, culprits))))));
         return;
     }
     static const enum rw_plight plights[] = {RW_FREE, RW_LAGGING, RW_UNSTARTED};

@@ -158,10 +158,9 @@ static char *say_state(const Rw__HangCulprit *culprit, struct rw_draft *draft)
     for (size_t i = 0; i < RW_COUNT_OF(phrases); i++)
         phrase = is(culprit, phrases[i][0]) ? phrases[i][1] : phrase;
     bool named = is(culprit, "uninterruptible") && culprit->kernel_wait;
-    return rw_draft_text(draft, "%s%s%s %s%s", phrase, named ? " at " : "",
-                         named ? culprit->kernel_wait : "",
-                         culprit->call ? "inside " : "outside any call",
-                         culprit->call ? culprit->call : "");
+    return rw_draft_text(
+        draft, "%s%s%s %s%s", phrase, named ? " at " : "", named ? culprit->kernel_wait : "",
+        culprit->call ? "inside " : "outside any call", culprit->call ? culprit->call : "");
 }
 
 static char *extend(struct rw_draft *draft, char *text, const char *joint, const char *part)

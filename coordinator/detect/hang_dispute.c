@@ -5,9 +5,9 @@
 #define MAX_DISPUTES 8
 
 struct rw_dispute {
-    struct rw_act usual; /* as the first rank to report it had it */
-    uint64_t key;        /* of its match */
-    int64_t end_ns;      /* 0 until all its ranks have attended */
+    struct rw_act usual;   /* as the first rank to report it had it */
+    uint64_t key;          /* of its match */
+    int64_t end_ns;        /* 0 until all its ranks have attended */
     struct rw_map dissent; /* by rank, to struct rw_act */
     bool settled;
 };
@@ -25,7 +25,8 @@ static bool dissents(const struct rw_call *call)
     bool equal_sizes = (op->size_rule == RW_SIZE_SAME || op->size_rule == RW_SIZE_EQUAL_PART) &&
                        !(match->group->flags & RW_GROUP_INTER) && !match->enqueued &&
                        match->first_bytes < UINT32_MAX;
-    return !exchange && (call->op != match->op || (equal_sizes && call->bytes != match->first_bytes));
+    return !exchange &&
+           (call->op != match->op || (equal_sizes && call->bytes != match->first_bytes));
 }
 
 static void note(struct rw_disputes *disputes, int32_t rank, const struct rw_call *call)
@@ -75,7 +76,8 @@ static void report(const struct rw_dispute *dispute, const struct rw_tracker *tr
         int32_t rank = party->members[seat];
         const struct rw_act *act = rw_map_get(&dispute->dissent, rank);
         standings->ranks[rank] = rw_calloc(1, sizeof(struct rw_standing));
-        struct rw_operation operation = rw_operation_of(standings, team, act ? act : &dispute->usual);
+        struct rw_operation operation =
+            rw_operation_of(standings, team, act ? act : &dispute->usual);
         operation.progress = RW_PROGRESS_FINISHED;
         rw_standings_add(standings, rank, party, operation);
     }
@@ -83,8 +85,9 @@ static void report(const struct rw_dispute *dispute, const struct rw_tracker *tr
     rw_waits_build(&hang.waits, standings);
     if (rw_report_desyncs(&hang, rw_hang_set(&hang))) {
         Rw__Finding *finding = draft->report->findings[draft->report->n_findings - 1];
-        finding->description = rw_draft_text(
-            draft, "%s The call returned on all ranks, so its result may be wrong.", finding->description);
+        finding->description =
+            rw_draft_text(draft, "%s The call returned on all ranks, so its result may be wrong.",
+                          finding->description);
     }
     rw_waits_clear(&hang.waits);
     rw_standings_destroy(standings);
@@ -96,7 +99,8 @@ bool rw_disputes_settle(struct rw_disputes *disputes, const struct rw_tracker *t
     size_t before = draft->report->n_findings;
     for (size_t i = 0; i < disputes->list.count; i++) {
         struct rw_dispute *dispute = disputes->list.items[i];
-        if (dispute->settled || !dispute->end_ns || tracker->attempt->accounted_ns <= dispute->end_ns)
+        if (dispute->settled || !dispute->end_ns ||
+            tracker->attempt->accounted_ns <= dispute->end_ns)
             continue;
         report(dispute, tracker, draft);
         dispute->settled = true;

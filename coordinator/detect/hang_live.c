@@ -54,7 +54,7 @@ struct rw_watch {
     RW_VECTOR(struct episode) episodes;
     uint64_t *moves; /* by rank, in a hang: one more than a waiting rank had made, or 0 */
     int64_t judge_due_ns;
-    uint32_t in_vain; /* judgements in a row */
+    uint32_t in_vain;   /* judgements in a row */
     int64_t longest_ns; /* standstill that ended */
     int64_t standstill_ns;
     int64_t inquest_due_ns;
@@ -103,7 +103,8 @@ void rw_watch_passed(void *state, const struct rw_attempt *attempt,
 
 static struct episode *present_hang(const struct rw_watch *watch)
 {
-    struct episode *last = watch->episodes.count ? &watch->episodes.items[watch->episodes.count - 1] : NULL;
+    struct episode *last =
+        watch->episodes.count ? &watch->episodes.items[watch->episodes.count - 1] : NULL;
     return last && !last->cleared ? last : NULL;
 }
 
@@ -195,17 +196,19 @@ static struct episode *begin_episode(struct rw_watch *watch)
     if (watch->episodes.count == MAX_EPISODES) {
         size_t least = 0;
         for (size_t i = 1; i < MAX_EPISODES; i++)
-            if (episodes[i].until_ns - episodes[i].began_ns < episodes[least].until_ns - episodes[least].began_ns)
+            if (episodes[i].until_ns - episodes[i].began_ns <
+                episodes[least].until_ns - episodes[least].began_ns)
                 least = i;
         rw_draft_clear(&episodes[least].verdict);
-        memmove(episodes + least, episodes + least + 1, (--watch->episodes.count - least) * sizeof(*episodes));
+        memmove(episodes + least, episodes + least + 1,
+                (--watch->episodes.count - least) * sizeof(*episodes));
     }
     RW_PUSH(watch->episodes, (struct episode){.number = number, .endings = watch->tracker.endings});
     return present_hang(watch);
 }
 
-/* Takes the scene's draft, unless the hang has a better one. */
-static void keep(struct rw_watch *watch, const struct rw_scene *scene, bool explained,
+/* Takes the moment's draft, unless the hang has a better one. */
+static void keep(struct rw_watch *watch, const struct rw_moment *moment, bool explained,
                  int64_t timeout_ns, int64_t now_ns)
 {
     struct episode *episode = present_hang(watch);
@@ -217,7 +220,7 @@ static void keep(struct rw_watch *watch, const struct rw_scene *scene, bool expl
     int64_t quiet_ns = INT64_MAX;
     for (uint32_t rank = 0; rank < world_size; rank++) {
         const struct rw_track *track = watch->tracker.ranks[rank];
-        bool waits = scene->hang.waits.ranks[rank].plight == RW_WAITING;
+        bool waits = moment->hang.waits.ranks[rank].plight == RW_WAITING;
         watch->moves[rank] = waits ? track->moves + 1 : 0;
         quiet_ns = waits ? rw_min(quiet_ns, rw_track_quiet_ns(track)) : quiet_ns;
     }
@@ -228,8 +231,8 @@ static void keep(struct rw_watch *watch, const struct rw_scene *scene, bool expl
     }
     episode->explained = explained;
     struct rw_draft old = episode->verdict;
-    episode->verdict = *scene->hang.draft;
-    *scene->hang.draft = old;
+    episode->verdict = *moment->hang.draft;
+    *moment->hang.draft = old;
     stamp_step(watch, &episode->verdict);
 }
 
@@ -242,19 +245,19 @@ static bool judge(struct rw_watch *watch, int64_t quiet_ns, int64_t now_ns)
     uint32_t world_size = watch->attempt->world_size;
     struct rw_draft draft;
     rw_draft_init(&draft);
-    struct rw_scene scene = {&watch->tracker, rw_calloc(world_size, 1), .hang.draft = &draft};
+    struct rw_moment moment = {&watch->tracker, rw_calloc(world_size, 1), .hang.draft = &draft};
     for (uint32_t rank = 0; rank < world_size; rank++) {
         const struct rw_track *track = watch->tracker.ranks[rank];
-        enum rw_pose pose = scene.poses[rank] = rw_pose_of(track, now_ns);
+        enum rw_pose pose = moment.poses[rank] = rw_pose_of(track, now_ns);
         if (pose == RW_POSE_UNSEEN || pose == RW_POSE_LEFT)
             continue;
         int64_t patience_ns = patience_for(watch, track, pose, timeout_ns);
         if (rw_track_quiet_ns(track) < patience_ns)
-            scene.poses[rank] = RW_POSE_MOVING;
+            moment.poses[rank] = RW_POSE_MOVING;
         else if (!watch->attempt->settings.hang_timeout_ns)
             applied_ns = rw_max(applied_ns, patience_ns);
     }
-    enum rw_verdict verdict = rw_judge_standstill(&scene);
+    enum rw_verdict verdict = rw_judge_standstill(&moment);
     /* What cannot be seen may be a checkpoint, and a first call sets up connections. */
     if (!watch->attempt->settings.hang_timeout_ns &&
         (verdict == RW_DEAD_END || (verdict == RW_JAM && is_starting_up(watch)))) {
@@ -262,9 +265,9 @@ static bool judge(struct rw_watch *watch, int64_t quiet_ns, int64_t now_ns)
         verdict = quiet_ns < applied_ns ? RW_NO_HANG : verdict;
     }
     if (verdict != RW_NO_HANG)
-        keep(watch, &scene, verdict == RW_EXPLAINED, applied_ns, now_ns);
-    rw_scene_clear(&scene);
-    free(scene.poses);
+        keep(watch, &moment, verdict == RW_EXPLAINED, applied_ns, now_ns);
+    rw_moment_clear(&moment);
+    free(moment.poses);
     rw_draft_clear(&draft);
     return verdict != RW_NO_HANG;
 }
@@ -284,10 +287,12 @@ static bool watch_for_hang(struct rw_watch *watch, const struct rw_model *model,
 
     int64_t quiet_ns = survey(watch, now_ns);
     int64_t least_ns = watch->attempt->settings.hang_timeout_ns;
-    bool suspect = quiet_ns >= rw_max(least_ns ? least_ns : DEFAULT_TIMEOUT_NS, SHORTEST_TIMEOUT_NS);
+    bool suspect =
+        quiet_ns >= rw_max(least_ns ? least_ns : DEFAULT_TIMEOUT_NS, SHORTEST_TIMEOUT_NS);
     bool hangs = suspect && judge(watch, quiet_ns, now_ns);
     watch->in_vain = suspect && !hangs ? watch->in_vain + 1 : 0;
-    watch->judge_due_ns = now_ns + (hangs || watch->in_vain > IN_VAIN_TIMES ? JUDGING_AGAIN_NS : JUDGING_NS);
+    watch->judge_due_ns =
+        now_ns + (hangs || watch->in_vain > IN_VAIN_TIMES ? JUDGING_AGAIN_NS : JUDGING_NS);
     if (moved && !hangs)
         episode->cleared = true;
     return hangs || moved;
@@ -297,7 +302,8 @@ static bool watch_for_death(struct rw_watch *watch, const struct rw_model *model
 {
     if (!watch->inquest_due_ns && rw_some_have_died(&watch->tracker, model))
         watch->inquest_due_ns = model->now_ns + INQUEST_NS;
-    if (watch->inquest_held || !watch->inquest_due_ns || (model->now_ns < watch->inquest_due_ns && !last))
+    if (watch->inquest_held || !watch->inquest_due_ns ||
+        (model->now_ns < watch->inquest_due_ns && !last))
         return false;
     struct episode *episode = present_hang(watch);
     if (episode && some_waiter_moved(watch) && !model->stopped_ns)
@@ -314,13 +320,14 @@ static bool watch_for_death(struct rw_watch *watch, const struct rw_model *model
 static void look_for_last_desync(struct rw_watch *watch)
 {
     uint32_t world_size = watch->attempt->world_size;
-    struct rw_scene scene = {&watch->tracker, rw_calloc(world_size, 1), .hang.draft = &watch->inquest};
+    struct rw_moment moment = {&watch->tracker, rw_calloc(world_size, 1),
+                               .hang.draft = &watch->inquest};
     for (uint32_t rank = 0; rank < world_size; rank++)
-        scene.poses[rank] = watch->tracker.ranks[rank] ? RW_POSE_STILL : RW_POSE_UNSEEN;
+        moment.poses[rank] = watch->tracker.ranks[rank] ? RW_POSE_STILL : RW_POSE_UNSEEN;
     bool *involved = rw_calloc(world_size, sizeof(bool));
-    rw_judge_desyncs(&scene, involved);
-    rw_scene_clear(&scene);
-    free(scene.poses);
+    rw_judge_desyncs(&moment, involved);
+    rw_moment_clear(&moment);
+    free(moment.poses);
     free(involved);
 }
 
@@ -349,7 +356,8 @@ static bool is_told(const Rw__Report *report, size_t first, const Rw__Finding *f
     for (size_t i = first; strcmp(finding->kind, "desync") == 0 && i < report->n_findings; i++) {
         const Rw__Finding *told = report->findings[i];
         if (strcmp(told->kind, finding->kind) == 0 && told->n_ranks == finding->n_ranks &&
-            (!told->n_ranks || memcmp(told->ranks, finding->ranks, told->n_ranks * sizeof(int32_t)) == 0))
+            (!told->n_ranks ||
+             memcmp(told->ranks, finding->ranks, told->n_ranks * sizeof(int32_t)) == 0))
             return true;
     }
     return false;
@@ -361,7 +369,8 @@ static Rw__Finding *copy_finding(const Rw__Finding *kept, size_t first, struct r
     if (is_told(draft->report, first, kept))
         return NULL;
     ProtobufCBinaryData packed = rw_pack(&kept->base, &draft->arena);
-    Rw__Finding *finding = rw_unpack(&rw__finding__descriptor, packed.data, packed.len, &draft->arena);
+    Rw__Finding *finding =
+        rw_unpack(&rw__finding__descriptor, packed.data, packed.len, &draft->arena);
     if (!finding)
         return NULL;
     finding->n_metrics = 0; /* an array that can grow needs its spare room */
@@ -391,7 +400,8 @@ static void tell_episode(const struct rw_watch *watch, const struct episode *epi
     Rw__HangReport *hang = finding->hang;
     RW_SET(hang, number, episode->number);
     RW_SET(hang, cleared, episode->cleared);
-    RW_SET(hang, began_s, rw_seconds((double)rw_max(0, episode->began_ns - watch->attempt->begin_ns)));
+    RW_SET(hang, began_s,
+           rw_seconds((double)rw_max(0, episode->began_ns - watch->attempt->begin_ns)));
     RW_SET(hang, duration_s, rw_seconds((double)(episode->until_ns - episode->began_ns)));
     RW_SET(hang, timeout_s, rw_seconds((double)episode->timeout_ns));
     RW_SET(hang, aborted, watch->aborted && !episode->cleared);
@@ -400,10 +410,10 @@ static void tell_episode(const struct rw_watch *watch, const struct episode *epi
     if (episode->cleared && strcmp(finding->kind, "hang") == 0)
         tell_cleared(watch, finding, draft);
     else
-        finding->description = rw_draft_text(
-            draft, "%s There was no progress for %s%s.", finding->description,
-            rw_say_seconds(hang->duration_s).text,
-            hang->aborted ? ", and rankwatch ended the job (--on-hang abort)" : "");
+        finding->description =
+            rw_draft_text(draft, "%s There was no progress for %s%s.", finding->description,
+                          rw_say_seconds(hang->duration_s).text,
+                          hang->aborted ? ", and rankwatch ended the job (--on-hang abort)" : "");
 }
 
 void rw_watch_report(const struct rw_watch *watch, struct rw_draft *draft)

@@ -2,7 +2,7 @@
 #ifndef RW_HANG_LIVE_H
 #define RW_HANG_LIVE_H
 
-#include "hang_scene.h"
+#include "hang_moment.h"
 
 /* hang_live.c: when to judge, and what to keep. The functions are those of a detector. */
 struct rw_watch *rw_watch_create(const struct rw_attempt *attempt);
@@ -14,7 +14,7 @@ void rw_watch_passed(void *state, const struct rw_attempt *attempt,
 bool rw_watch_tick(void *state, const struct rw_attempt *attempt, const struct rw_model *model);
 void rw_watch_report(const struct rw_watch *watch, struct rw_draft *draft);
 
-/* hang_verdict.c: each adds findings to the scene's draft, and builds the scene as it needs. */
+/* hang_verdict.c: each adds findings to the moment's draft, and builds the moment as it needs. */
 enum rw_verdict {
     RW_NO_HANG,
     RW_DEAD_END, /* the waits lead to where nothing is seen */
@@ -22,14 +22,14 @@ enum rw_verdict {
     RW_EXPLAINED,
 };
 
-/* Of ranks that nothing which moves can free. They are those that wait in the scene afterwards. */
-enum rw_verdict rw_judge_standstill(struct rw_scene *scene);
+/* Of ranks that nothing which moves can free. They are those that wait in the moment afterwards. */
+enum rw_verdict rw_judge_standstill(struct rw_moment *moment);
 
 /* Adds the members of each group with a desync to `involved`, a set of ranks. */
-bool rw_judge_desyncs(struct rw_scene *scene, bool *involved);
+bool rw_judge_desyncs(struct rw_moment *moment, bool *involved);
 
 /* Of a rank that has given up waiting. Only with `long_wait` are ranks that live blamed. */
-bool rw_judge_failure(struct rw_scene *scene, int32_t rank, bool long_wait);
+bool rw_judge_failure(struct rw_moment *moment, int32_t rank, bool long_wait);
 
 /* hang_culprit.c: where a rank is, or how it ended. */
 enum rw_pose rw_pose_of(const struct rw_track *track, int64_t now_ns);

@@ -23,7 +23,8 @@
 
 void rw_tracker_init(struct rw_tracker *tracker, const struct rw_attempt *attempt)
 {
-    *tracker = (struct rw_tracker){.attempt = attempt, .world_size = attempt->world_size,
+    *tracker = (struct rw_tracker){.attempt = attempt,
+                                   .world_size = attempt->world_size,
                                    .ranks = rw_calloc(attempt->world_size, sizeof(void *))};
 }
 
@@ -172,7 +173,8 @@ static void note_finish(struct rw_track *track, const struct rw_act *act)
         if (start->team != act->team || start->op != act->op)
             continue;
         bool message = rw_act_is_message(act);
-        if (start->tag == act->tag && (message ? start->peer == act->peer : start->seq == act->seq)) {
+        if (start->tag == act->tag &&
+            (message ? start->peer == act->peer : start->seq == act->seq)) {
             best = i;
             break;
         }
@@ -243,7 +245,8 @@ static void take_event(struct rw_track *track, const struct rw_event *event, str
     }
     if (act.flags & RW_FLAG_FAILED) {
         track->failure = track->failure.kind ? track->failure : act;
-    } else if (!track->failure.kind || (act.kind != RW_KIND_START && !(act.flags & RW_FLAG_SAME_CALL))) {
+    } else if (!track->failure.kind ||
+               (act.kind != RW_KIND_START && !(act.flags & RW_FLAG_SAME_CALL))) {
         track->failure.kind = 0;
         track->called_ns = rw_max(track->called_ns, (int64_t)event->end);
         track->last = act.op == RW_OP_FINALIZE ? track->last : act;

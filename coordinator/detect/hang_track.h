@@ -87,7 +87,7 @@ struct rw_track {
 
 struct rw_tracker {
     const struct rw_attempt *attempt;
-    uint32_t world_size; /* the attempt may be freed first */
+    uint32_t world_size;     /* the attempt may be freed first */
     struct rw_track **ranks; /* by world rank; NULL for one that was not seen */
     struct rw_map teams;
     uint64_t places;  /* in all of them */

@@ -102,7 +102,8 @@ static uint64_t collective_key(const struct rw_circle *circle, int64_t number)
     return rw_mix(rw_mix(0, circle->party->index), number);
 }
 
-static uint64_t channel_key(const struct rw_circle *circle, int32_t rank, int32_t peer, int32_t tag, bool sends)
+static uint64_t channel_key(const struct rw_circle *circle, int32_t rank, int32_t peer, int32_t tag,
+                            bool sends)
 {
     return rw_mix(rw_mix(rw_mix(rw_mix(1, circle->party->index), rank), peer), 2LL * tag + sends);
 }
@@ -131,8 +132,8 @@ static void count_messages(const struct rw_meetings *meetings, int32_t rank,
         const struct rw_operation *message = &standing->operations[i];
         if (!rw_is_message(message))
             continue;
-        uint64_t key = channel_key(rw_circle_of(meetings, rank, message), rank, message->peer, message->tag,
-                                   message->op == RW_OP_SEND);
+        uint64_t key = channel_key(rw_circle_of(meetings, rank, message), rank, message->peer,
+                                   message->tag, message->op == RW_OP_SEND);
         struct channel *channel = rw_map_get(channels, key);
         if (!channel)
             rw_map_put(channels, key, channel = rw_calloc(1, sizeof(*channel)));

@@ -103,7 +103,7 @@ static bool list_members(struct rw_party *party, const Rw__Group *message, uint3
 }
 
 const struct rw_party *rw_standings_party(struct rw_standings *standings, const Rw__Group *message,
-                                         bool guessed)
+                                          bool guessed)
 {
     struct rw_party *party = rw_map_get(&standings->party_index, message->id);
     if (party || standings->seats > MAX_SEATS)

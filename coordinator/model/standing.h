@@ -77,7 +77,7 @@ void rw_texts_clear(struct rw_texts *texts);
 
 struct rw_standings {
     uint32_t world_size;
-    bool live; /* they are all from one moment of a running job */
+    bool live;                  /* they are all from one moment of a running job */
     struct rw_standing **ranks; /* by world rank; NULL for one that gave none */
     RW_VECTOR(struct rw_party *) parties;
     struct rw_map party_index;

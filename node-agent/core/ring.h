@@ -36,8 +36,8 @@ struct rw_record {
 struct rw_ring {
     _Alignas(64) _Atomic uint64_t head; /* records written */
     _Atomic uint64_t dropped;
-    _Atomic int32_t thread_id;          /* of the owner; 0 while it has none */
-    _Atomic uint32_t region; /* the name of its innermost region that is recorded, or 0 */
+    _Atomic int32_t thread_id;      /* of the owner; 0 while it has none */
+    _Atomic uint32_t region;        /* the name of its innermost region that is recorded, or 0 */
     _Atomic uint64_t python_thread; /* see python.h */
     _Alignas(64) _Atomic uint64_t tail; /* records read */
     _Atomic bool cpu_time_unwanted;

@@ -57,10 +57,10 @@ enum rw_ending_way {
 
 struct rw_segment {
     _Atomic uint32_t rings_used;
-    _Atomic uint32_t exiting;  /* the process asks for a last flush */
-    _Atomic uint32_t may_exit; /* the agent's answer; also 1 while it has no coordinator */
-    _Atomic uint32_t history;  /* as in wire.proto */
-    _Atomic uint32_t hurried;  /* a source is on that can fill a ring in milliseconds */
+    _Atomic uint32_t exiting;        /* the process asks for a last flush */
+    _Atomic uint32_t may_exit;       /* the agent's answer; also 1 while it has no coordinator */
+    _Atomic uint32_t history;        /* as in wire.proto */
+    _Atomic uint32_t hurried;        /* a source is on that can fill a ring in milliseconds */
     _Atomic uint32_t python_version; /* these two as in the agent's struct rw_python, or 0 */
     _Atomic uint64_t python_code_type;
     _Atomic int64_t ending_ns; /* when the process began to end, or 0 */

@@ -258,7 +258,8 @@ size_t rw_process_drain(struct rw_process *process, struct rw_timebase *timebase
                                  .end = polls && call->end ? call->end : call->begin};
         call->begin = open && convert(process, timebase, &stamp) ? stamp.begin : 0;
         if (call->begin && polls)
-            process->polled_ns = rw_max(process->polled_ns, call->end ? (int64_t)stamp.end : now.ns);
+            process->polled_ns =
+                rw_max(process->polled_ns, call->end ? (int64_t)stamp.end : now.ns);
         call->posted = 0;
         /* A thread that listens for a message while others go on must not hold up the analysis. */
         bool listens = (call->op == RW_OP_RECV || call->kind == RW_KIND_POLL) &&

@@ -17,7 +17,8 @@ struct rw_python {
 
 struct rw_python_stack {
     size_t count;
-    char frames[RW_MAX_STACK_FRAMES][RW_MAX_TEXT_BYTES + 1]; /* "train.py:8 in f", innermost first */
+    char frames[RW_MAX_STACK_FRAMES]
+               [RW_MAX_TEXT_BYTES + 1]; /* "train.py:8 in f", innermost first */
 };
 
 /* `thread` is the address of its state. Returns NULL, or why there is no stack. */

@@ -170,8 +170,8 @@ static void add_ending(const struct rw_vitals *vitals, const struct rw_segment *
     if (vitals->gone_ns && vitals->wait_status >= 0 && !ending.aborted) {
         ending.status_known = true;
         ending.signal = WIFSIGNALED(vitals->wait_status) ? WTERMSIG(vitals->wait_status) : 0;
-        ending.status = ending.signal && ending.exited ? ending.status
-                                                       : WEXITSTATUS(vitals->wait_status);
+        ending.status =
+            ending.signal && ending.exited ? ending.status : WEXITSTATUS(vitals->wait_status);
     }
     if (ways & RW_ENDS_BY_ERROR) {
         ending.error = rw_arena_copy(arena, segment->ending_error, sizeof(segment->ending_error));
@@ -237,7 +237,7 @@ static int status_of_collected(int pidfd)
         int32_t status;
     } info = {.mask = INFO_EXIT};
     return ioctl(pidfd, _IOWR(0xff, 11, info), &info) == 0 && (info.mask & INFO_EXIT) ? info.status
-                                                                                       : -1;
+                                                                                      : -1;
 }
 
 void rw_vitals_note_death(struct rw_vitals *vitals, int pid, int pidfd)

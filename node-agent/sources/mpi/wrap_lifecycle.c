@@ -98,8 +98,8 @@ static void stop_recording(struct rw_mpi_call *call)
     rw_mark(RW_OP_FINALIZE);
     atomic_store(&rw_mpi.recording, false);
     /* It waits for all other ranks. */
-    rw_mpi_block(call,
-                 &(struct rw_event){.peer = RW_NO_PEER, .kind = RW_KIND_CALL, .op = RW_OP_FINALIZE});
+    rw_mpi_block(
+        call, &(struct rw_event){.peer = RW_NO_PEER, .kind = RW_KIND_CALL, .op = RW_OP_FINALIZE});
 }
 
 RW_ENTRY_POINT(int, MPI_Finalize, void)

@@ -224,8 +224,8 @@ static void end_probe(struct rw_mpi_call *call, rw_arg rank, rw_arg flag)
         rw_poll_extend(call->writer, call->begin, !probe_found(call, flag));
 }
 
-RW_WRAP(MPI_Probe, mpi_probe, (rank, tag, comm, status), rw_stateless, await_message(call, rank, tag, comm),
-        end_probe(call, rank, NULL))
+RW_WRAP(MPI_Probe, mpi_probe, (rank, tag, comm, status), rw_stateless,
+        await_message(call, rank, tag, comm), end_probe(call, rank, NULL))
 RW_WRAP(MPI_Iprobe, mpi_iprobe, (rank, tag, comm, flag, status), rw_stateless,
         begin_probe(call, false), end_probe(call, rank, flag))
 RW_WRAP(MPI_Win_test, mpi_win_test, (window, flag), rw_stateless, begin_probe(call, false),

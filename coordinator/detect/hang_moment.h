@@ -1,6 +1,6 @@
 /* A running job at one moment, put as the standings from which waits.h tells who waits for whom. */
-#ifndef RW_HANG_SCENE_H
-#define RW_HANG_SCENE_H
+#ifndef RW_HANG_MOMENT_H
+#define RW_HANG_MOMENT_H
 
 #include "hang.h"
 #include "hang_track.h"
@@ -13,7 +13,7 @@ enum rw_pose {
     RW_POSE_LEFT,    /* it has ended, or will make no more calls */
 };
 
-struct rw_scene {
+struct rw_moment {
     const struct rw_tracker *tracker;
     uint8_t *poses;  /* by rank */
     bool finalizing; /* ranks in MPI_Finalize count as waiting there */
@@ -23,10 +23,10 @@ struct rw_scene {
 };
 
 /* Builds, or builds again, the last two fields from the others and `hang.draft`. */
-void rw_scene_build(struct rw_scene *scene);
+void rw_moment_build(struct rw_moment *moment);
 
 /* Frees those two. */
-void rw_scene_clear(struct rw_scene *scene);
+void rw_moment_clear(struct rw_moment *moment);
 
 /* The call that the rank's working thread is in or has failed in, or NULL. */
 const struct rw_act *rw_present_call(const struct rw_track *track);

@@ -1,4 +1,4 @@
-#include "hang_scene.h"
+#include "hang_moment.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -127,31 +127,31 @@ struct rw_operation rw_operation_of(struct rw_standings *standings, const struct
     return operation;
 }
 
-static const struct rw_team *team_of(const struct rw_scene *scene, const struct rw_act *act)
+static const struct rw_team *team_of(const struct rw_moment *moment, const struct rw_act *act)
 {
-    return rw_map_get(&scene->tracker->teams, act->team);
+    return rw_map_get(&moment->tracker->teams, act->team);
 }
 
-static void add(struct rw_scene *scene, int32_t rank, const struct rw_team *team,
+static void add(struct rw_moment *moment, int32_t rank, const struct rw_team *team,
                 struct rw_operation operation)
 {
-    const struct rw_party *party = rw_party_of(scene->standings, team);
+    const struct rw_party *party = rw_party_of(moment->standings, team);
     if (party && rw_party_seat(party, rank) >= 0)
-        rw_standings_add(scene->standings, rank, party, operation);
+        rw_standings_add(moment->standings, rank, party, operation);
     else
-        scene->standings->ranks[rank]->partial = true;
+        moment->standings->ranks[rank]->partial = true;
 }
 
-static void add_act(struct rw_scene *scene, int32_t rank, const struct rw_act *act)
+static void add_act(struct rw_moment *moment, int32_t rank, const struct rw_act *act)
 {
-    const struct rw_team *team = team_of(scene, act);
-    add(scene, rank, team, rw_operation_of(scene->standings, team, act));
+    const struct rw_team *team = team_of(moment, act);
+    add(moment, rank, team, rw_operation_of(moment->standings, team, act));
 }
 
 /* Whether the other side has done its part of a message, as far as can be seen. */
-static bool is_answered(const struct rw_scene *scene, int32_t rank, const struct rw_act *act)
+static bool is_answered(const struct rw_moment *moment, int32_t rank, const struct rw_act *act)
 {
-    const struct rw_tracker *tracker = scene->tracker;
+    const struct rw_tracker *tracker = moment->tracker;
     const struct rw_track *peer =
         (uint32_t)act->peer < tracker->world_size ? tracker->ranks[act->peer] : NULL;
     if (!peer || !rw_act_is_message(act))
@@ -179,7 +179,7 @@ static bool is_answered(const struct rw_scene *scene, int32_t rank, const struct
 
 /* Adds, newest first, up to `limit` of the started operations that still lack another rank. A send
  * is often complete before its receive is posted, so sends count only if nothing else does. */
-static bool add_unanswered(struct rw_scene *scene, const struct rw_track *track, int64_t since_ns,
+static bool add_unanswered(struct rw_moment *moment, const struct rw_track *track, int64_t since_ns,
                            size_t limit)
 {
     size_t count = 0;
@@ -187,9 +187,9 @@ static bool add_unanswered(struct rw_scene *scene, const struct rw_track *track,
         for (size_t i = track->started.count; i-- > 0 && count < limit;) {
             const struct rw_act *act = &track->started.items[i];
             if ((act->op == RW_OP_SEND) != sends || (act->begin_ns < since_ns && count) ||
-                is_answered(scene, track->rank->rank, act))
+                is_answered(moment, track->rank->rank, act))
                 continue;
-            add_act(scene, track->rank->rank, act);
+            add_act(moment, track->rank->rank, act);
             count++;
         }
     }
@@ -197,7 +197,7 @@ static bool add_unanswered(struct rw_scene *scene, const struct rw_track *track,
 }
 
 /* A call shows only one of its requests, or one half of an exchange, and that may be done. */
-static void add_call(struct rw_scene *scene, const struct rw_track *track, struct rw_act call)
+static void add_call(struct rw_moment *moment, const struct rw_track *track, struct rw_act call)
 {
     int32_t rank = track->rank->rank;
     if ((call.flags & RW_FLAG_ONE_OF_SEVERAL) && rw_act_is_message(&call)) {
@@ -208,56 +208,58 @@ static void add_call(struct rw_scene *scene, const struct rw_track *track, struc
                 act->tag == call.tag)
                 since_ns = rw_min(since_ns, act->begin_ns);
         }
-        bool sure = call.op == RW_OP_RECV && !is_answered(scene, rank, &call);
+        bool sure = call.op == RW_OP_RECV && !is_answered(moment, rank, &call);
         if (sure)
-            add_act(scene, rank, &call);
+            add_act(moment, rank, &call);
         bool alone = sure && track->started.count < 2;
-        if (alone || add_unanswered(scene, track, since_ns - TOGETHER_NS, MAX_AWAITED) || sure)
+        if (alone || add_unanswered(moment, track, since_ns - TOGETHER_NS, MAX_AWAITED) || sure)
             return;
-    } else if ((call.flags & RW_FLAG_ALSO_SENDS) && is_answered(scene, rank, &call)) {
+    } else if ((call.flags & RW_FLAG_ALSO_SENDS) && is_answered(moment, rank, &call)) {
         call.op = RW_OP_SEND;
         call.peer = call.sends_to;
     }
-    add_act(scene, rank, &call);
+    add_act(moment, rank, &call);
 }
 
-/* NCCL numbers each function apart, but runs a communicator's calls in the order of their launch. */
-static void add_device_calls(struct rw_scene *scene, const struct rw_track *track)
+/* NCCL numbers each function apart, but runs a communicator's calls in the order of their launch.
+ */
+static void add_device_calls(struct rw_moment *moment, const struct rw_track *track)
 {
     for (int running = 1; running >= 0; running--) {
         for (size_t i = 0; i < track->in_flight.count; i++) {
             const struct rw_act *act = &track->in_flight.items[i];
-            if (!(act->flags & RW_FLAG_DEVICE) || !(act->flags & RW_FLAG_RUNNING) == running)
+            if (!(act->flags & RW_FLAG_DEVICE) || ((act->flags & RW_FLAG_RUNNING) != 0) != running)
                 continue;
             const struct rw_seat *seat = rw_track_seat(track, act->team);
             struct rw_operation operation =
-                rw_operation_of(scene->standings, seat ? seat->team : NULL, act);
+                rw_operation_of(moment->standings, seat ? seat->team : NULL, act);
             if (seat && operation.number) {
                 operation.number = seat->finished + 1;
                 for (const struct rw_act *other = track->in_flight.items; other < act; other++)
                     operation.number += other->team == act->team && rw_act_is_collective(other);
             }
-            add(scene, track->rank->rank, seat ? seat->team : NULL, operation);
+            add(moment, track->rank->rank, seat ? seat->team : NULL, operation);
         }
     }
 }
 
 /* How far the rank has done its part in the group. MPI moves data only inside calls, and a stopped
  * process moves none, so what those have only entered does not count. */
-static struct rw_position position_of(const struct rw_scene *scene, int32_t rank, uint64_t team)
+static struct rw_position position_of(const struct rw_moment *moment, int32_t rank, uint64_t team)
 {
-    const struct rw_seat *seat = rw_track_seat(scene->tracker->ranks[rank], team);
+    const struct rw_seat *seat = rw_track_seat(moment->tracker->ranks[rank], team);
     if (!seat)
         return (struct rw_position){0};
     const struct rw_act *latest = &seat->recent[(uint64_t)(seat->entered - 1) % RW_RECENT_CALLS];
-    bool runs_by_itself = (latest->flags & (RW_FLAG_BACKGROUND | RW_FLAG_ENQUEUED)) &&
-                          (scene->poses[rank] < RW_POSE_STOPPED || (latest->flags & RW_FLAG_ENQUEUED));
+    bool runs_by_itself =
+        (latest->flags & (RW_FLAG_BACKGROUND | RW_FLAG_ENQUEUED)) &&
+        (moment->poses[rank] < RW_POSE_STOPPED || (latest->flags & RW_FLAG_ENQUEUED));
     return (struct rw_position){NULL, runs_by_itself ? seat->entered : seat->finished,
                                 seat->finished};
 }
 
 /* The last collective that all seen members have done their part in. */
-static int64_t lowest_entered(const struct rw_scene *scene, const struct rw_party *party,
+static int64_t lowest_entered(const struct rw_moment *moment, const struct rw_party *party,
                               uint64_t team, struct rw_map *known)
 {
     int64_t *lowest = rw_map_get(known, team);
@@ -265,117 +267,119 @@ static int64_t lowest_entered(const struct rw_scene *scene, const struct rw_part
         rw_map_put(known, team, lowest = rw_calloc(1, sizeof(*lowest)));
         *lowest = INT64_MAX;
         for (uint32_t seat = 0; seat < party->size; seat++)
-            if (scene->poses[party->members[seat]] != RW_POSE_UNSEEN)
-                *lowest = rw_min(*lowest, position_of(scene, party->members[seat], team).entered);
+            if (moment->poses[party->members[seat]] != RW_POSE_UNSEEN)
+                *lowest = rw_min(*lowest, position_of(moment, party->members[seat], team).entered);
     }
     return *lowest;
 }
 
 /* PyTorch waits for some operations from C++, or on a GPU, where no call shows it. */
-static void add_presumed(struct rw_scene *scene, const struct rw_track *track, struct rw_map *lows)
+static void add_presumed(struct rw_moment *moment, const struct rw_track *track,
+                         struct rw_map *lows)
 {
-    const struct rw_team *team = team_of(scene, &track->last);
-    const struct rw_party *party = team ? rw_party_of(scene->standings, team) : NULL;
-    if (party && lowest_entered(scene, party, team->id, lows) <= track->last.seq)
-        add_act(scene, track->rank->rank, &track->last);
+    const struct rw_team *team = team_of(moment, &track->last);
+    const struct rw_party *party = team ? rw_party_of(moment->standings, team) : NULL;
+    if (party && lowest_entered(moment, party, team->id, lows) <= track->last.seq)
+        add_act(moment, track->rank->rank, &track->last);
 }
 
-static void add_waits(struct rw_scene *scene, const struct rw_track *track, struct rw_map *lows)
+static void add_waits(struct rw_moment *moment, const struct rw_track *track, struct rw_map *lows)
 {
     int32_t rank = track->rank->rank;
     const struct rw_act *call = rw_present_call(track);
     if (call && call->op == RW_OP_FINALIZE) {
-        if (scene->finalizing)
-            add(scene, rank, NULL,
+        if (moment->finalizing)
+            add(moment, rank, NULL,
                 (struct rw_operation){1, RW_NOT_KNOWN, .name = "MPI_Finalize", .type = "",
                                       .place = "", .peer = RW_NO_PEER, .op = RW_OP_FINALIZE});
     } else if (has_device_calls(track) && (!call || (call->flags & RW_FLAG_ENQUEUED))) {
-        add_device_calls(scene, track);
+        add_device_calls(moment, track);
     } else if (call) {
-        add_call(scene, track, *call);
+        add_call(moment, track, *call);
     } else if (is_polling(track)) {
-        if (!add_unanswered(scene, track, INT64_MAX, 1))
-            add_act(scene, rank, &(struct rw_act){.peer = RW_NO_PEER});
+        if (!add_unanswered(moment, track, INT64_MAX, 1))
+            add_act(moment, rank, &(struct rw_act){.peer = RW_NO_PEER});
     } else if (may_wait_unseen(track)) {
-        add_presumed(scene, track, lows);
+        add_presumed(moment, track, lows);
     }
 }
 
-static void add_once(struct rw_scene *scene, int32_t rank, const struct rw_act *act, bool over)
+static void add_once(struct rw_moment *moment, int32_t rank, const struct rw_act *act, bool over)
 {
-    const struct rw_team *team = team_of(scene, act);
-    const struct rw_party *party = team ? rw_map_get(&scene->standings->party_index, team->id) : NULL;
+    const struct rw_team *team = team_of(moment, act);
+    const struct rw_party *party =
+        team ? rw_map_get(&moment->standings->party_index, team->id) : NULL;
     if (!party || !rw_act_is_collective(act) || (act->flags & RW_FLAG_DEVICE))
         return;
-    struct rw_operation operation = rw_operation_of(scene->standings, team, act);
+    struct rw_operation operation = rw_operation_of(moment->standings, team, act);
     operation.progress = over ? RW_PROGRESS_FINISHED : RW_PROGRESS_ENTERED;
-    const struct rw_standing *standing = scene->standings->ranks[rank];
+    const struct rw_standing *standing = moment->standings->ranks[rank];
     for (size_t i = 0; i < standing->operation_count; i++)
         if (standing->operations[i].number == operation.number &&
             standing->positions[standing->operations[i].group].party == party)
             return;
-    add(scene, rank, team, operation);
+    add(moment, rank, team, operation);
 }
 
 /* One side of a mismatch can return, or be stopped, while the other stays. */
-static void add_for_comparison(struct rw_scene *scene, const struct rw_track *track)
+static void add_for_comparison(struct rw_moment *moment, const struct rw_track *track)
 {
     int32_t rank = track->rank->rank;
     const struct rw_act *call = rw_present_call(track);
     if (call)
-        add_once(scene, rank, call, false);
+        add_once(moment, rank, call, false);
     for (size_t i = 0; i < track->started.count; i++)
-        add_once(scene, rank, &track->started.items[i], false);
+        add_once(moment, rank, &track->started.items[i], false);
     for (size_t i = 0; i < track->seats.count; i++)
         for (size_t j = 0; j < RW_RECENT_CALLS; j++)
-            add_once(scene, rank, &track->seats.items[i]->recent[j], true);
+            add_once(moment, rank, &track->seats.items[i]->recent[j], true);
 }
 
-static void add_positions(struct rw_scene *scene, const struct rw_party *party, uint64_t team)
+static void add_positions(struct rw_moment *moment, const struct rw_party *party, uint64_t team)
 {
     for (uint32_t seat = 0; seat < party->size; seat++) {
         int32_t rank = party->members[seat];
-        if (scene->poses[rank] == RW_POSE_UNSEEN)
+        if (moment->poses[rank] == RW_POSE_UNSEEN)
             continue;
-        struct rw_position known = position_of(scene, rank, team);
-        if (team == EVERYONE && scene->tracker->ranks[rank]->finalized_ns)
+        struct rw_position known = position_of(moment, rank, team);
+        if (team == EVERYONE && moment->tracker->ranks[rank]->finalized_ns)
             known.entered = 1;
-        struct rw_position *position = rw_standings_position(scene->standings, rank, party);
+        struct rw_position *position = rw_standings_position(moment->standings, rank, party);
         position->entered = known.entered;
         position->finished = known.finished;
     }
 }
 
-void rw_scene_build(struct rw_scene *scene)
+void rw_moment_build(struct rw_moment *moment)
 {
-    const struct rw_tracker *tracker = scene->tracker;
+    const struct rw_tracker *tracker = moment->tracker;
     uint32_t world_size = tracker->world_size;
-    rw_scene_clear(scene);
-    struct rw_standings *standings = scene->standings = rw_standings_create(world_size);
+    rw_moment_clear(moment);
+    struct rw_standings *standings = moment->standings = rw_standings_create(world_size);
     standings->live = true;
     struct rw_map lows = {0};
     for (uint32_t rank = 0; rank < world_size; rank++) {
-        uint8_t pose = scene->poses[rank];
+        uint8_t pose = moment->poses[rank];
         if (pose != RW_POSE_UNSEEN)
             standings->ranks[rank] = rw_calloc(1, sizeof(struct rw_standing));
         if (pose == RW_POSE_STILL)
-            add_waits(scene, tracker->ranks[rank], &lows);
+            add_waits(moment, tracker->ranks[rank], &lows);
     }
     rw_map_clear(&lows, free);
-    for (uint32_t rank = 0; scene->compared && rank < world_size; rank++)
+    for (uint32_t rank = 0; moment->compared && rank < world_size; rank++)
         if (standings->ranks[rank])
-            add_for_comparison(scene, tracker->ranks[rank]);
+            add_for_comparison(moment, tracker->ranks[rank]);
     for (size_t i = 0; i < standings->parties.count; i++)
-        add_positions(scene, standings->parties.items[i], standings->parties.items[i]->id);
-    scene->hang.attempt = tracker->attempt;
-    rw_waits_build(&scene->hang.waits, standings);
+        add_positions(moment, standings->parties.items[i], standings->parties.items[i]->id);
+    moment->hang.attempt = tracker->attempt;
+    rw_waits_build(&moment->hang.waits, standings);
 }
 
-void rw_scene_clear(struct rw_scene *scene)
+void rw_moment_clear(struct rw_moment *moment)
 {
-    if (!scene->standings)
+    if (!moment->standings)
         return;
-    rw_waits_clear(&scene->hang.waits);
-    rw_standings_destroy(scene->standings);
-    scene->standings = NULL;
+    rw_waits_clear(&moment->hang.waits);
+    rw_standings_destroy(moment->standings);
+    moment->standings = NULL;
 }
