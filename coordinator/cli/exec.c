@@ -1,7 +1,7 @@
 /* rankwatch exec */
 #include "commands.h"
 #include "environment.h"
-#include "key.h"
+#include "job_key.h"
 #include "launch.h"
 #include "say.h"
 
@@ -21,31 +21,6 @@ static bool speaks_for_job(void)
     return true;
 }
 
-/* Returns NULL, or why there is no key. The caller frees that. */
-static char *find_key(const struct rw_options *options, struct rw_key *key)
-{
-    char text[2 * RW_KEY_TEXT_BYTES] = "";
-    if (options->insecure) {
-        snprintf(text, sizeof(text), RW_KEY_NONE);
-    } else if (options->key_file) {
-        FILE *file = fopen(options->key_file, "re");
-        if (!file)
-            return rw_format("cannot read %s: %s", options->key_file, strerror(errno));
-        if (fscanf(file, "%200s", text) != 1)
-            text[0] = '\0';
-        fclose(file);
-    } else {
-        const char *inherited = getenv(RW_ENV_KEY);
-        if (!inherited)
-            return rw_format("there is no key for the coordinator at %s (see --key-file)",
-                             options->coordinator);
-        snprintf(text, sizeof(text), "%s", inherited);
-    }
-    if (rw_key_parse(key, text) == 0)
-        return NULL;
-    return rw_format("%s holds no key", options->key_file ? options->key_file : RW_ENV_KEY);
-}
-
 int rw_command_exec(const struct rw_options *options)
 {
     if (!options->coordinator) {
@@ -58,7 +33,7 @@ int rw_command_exec(const struct rw_options *options)
 
     /* A key that did not reach one host must not take the job down. */
     struct rw_key key;
-    char *problem = find_key(options, &key), text[RW_KEY_TEXT_BYTES];
+    char *problem = rw_find_key(options, options->coordinator, &key), text[RW_KEY_TEXT_BYTES];
     if (problem) {
         if (speaks_for_job())
             rw_say("warning: %s; the job runs as usual, unwatched", problem);

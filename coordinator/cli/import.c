@@ -91,8 +91,7 @@ static int deliver(const struct rw_options *options, const char *recording)
     const Rw__Report *report = rw_replay(recording, NULL, &draft) ? draft.report : NULL;
     int status = RW_EXIT_USAGE;
     if (report && rw_deliver(report, options->folder))
-        status = report->n_findings &&
-                 rw_severity_parse(report->findings[0]->severity) >= options->fail_on;
+        status = rw_report_fails(report, options->fail_on);
     rw_draft_clear(&draft);
     return status;
 }
@@ -110,6 +109,9 @@ int rw_command_import(const struct rw_options *options)
     }
     signal(SIGXFSZ, SIG_IGN);
     session.start.imported = true;
+    session.start.warm_up_steps = options->warm_up_steps;
+    session.start.max_steps = options->max_steps;
+    session.start.max_time_ns = options->max_time_ns;
     session.journal = rw_journal_writer_create(session.recording, &session.start, INT64_MAX);
     bool done =
         rw_import(options->operands, (struct rw_import_listener){keep_frame, say, show_progress,

@@ -1,8 +1,19 @@
 #include "commands.h"
 #include "say.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
+
+static int print_schema(const struct rw_options *options)
+{
+    (void)options;
+    rw_render_schema(stdout);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return 0;
+    rw_say("cannot write to stdout: %s", strerror(errno));
+    return RW_EXIT_USAGE;
+}
 
 static const struct command {
     const char *name;
@@ -23,7 +34,9 @@ static const struct command {
      "Report on PyTorch profiler traces, Flight Recorder dumps or JSON Lines events"},
     {"diff", RW_FOR_DIFF, rw_command_diff, 2, 2, "BEFORE AFTER",
      "Say what changed between two runs, and exit 1 on a regression"},
-    {"top", RW_FOR_TOP, rw_command_top, 1, 1, "DIR|ADDRESS", "Watch a running job"},
+    {"top", RW_FOR_TOP, rw_command_top, 1, 1, "DIR|ADDRESS",
+     "Watch a running job: its step rate, ranks, calls in flight and findings"},
+    {"schema", RW_FOR_SCHEMA, print_schema, 0, 0, "", "Print the JSON Schema of report.json"},
     {"doctor", RW_FOR_DOCTOR, rw_command_doctor, 0, 1, "[PROGRAM]",
      "Check what is installed here, what will be captured, and what to fix"},
 };

@@ -11,6 +11,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define FORMATS "text, json, html, perfetto, metrics or prometheus"
+
 /* Each returns NULL, or what the value should have been. */
 typedef const char *parser(const char *text, void *value);
 
@@ -97,23 +99,46 @@ static const char *parse_cap(const char *text, void *value)
     return NULL;
 }
 
-static const char *parse_coordinator(const char *text, void *value)
+static const char *host_and_port(const char *text, uint64_t least_port)
 {
     if (strncmp(text, "tcp://", strlen("tcp://")) == 0)
         text += strlen("tcp://");
     const char *colon = strrchr(text, ':');
     uint64_t port;
-    *(const char **)value = text;
     return colon && colon > text && !strpbrk(text, " /;") &&
-                   parse_number(colon + 1, &port, 1, 65535)
-               ? NULL
-               : "HOST:PORT";
+                   parse_number(colon + 1, &port, least_port, 65535)
+               ? text
+               : NULL;
+}
+
+const char *rw_options_address(const char *text)
+{
+    return host_and_port(text, 1);
+}
+
+static const char *parse_coordinator(const char *text, void *value)
+{
+    *(const char **)value = rw_options_address(text);
+    return *(const char **)value ? NULL : "HOST:PORT";
+}
+
+static const char *parse_publish(const char *text, void *value)
+{
+    bool path = strncmp(text, "ipc://", strlen("ipc://")) == 0 && text[strlen("ipc://")];
+    *(const char **)value = path ? text : host_and_port(text, 0);
+    return *(const char **)value ? NULL : "HOST:PORT or ipc://PATH";
 }
 
 static const char *parse_format(const char *text, void *value)
 {
     *(const struct rw_format **)value = rw_format_find(text);
-    return rw_format_find(text) ? NULL : "text or json";
+    return rw_format_find(text) ? NULL : FORMATS;
+}
+
+static const char *parse_diff_format(const char *text, void *value)
+{
+    bool known = strcmp(text, "text") == 0 || strcmp(text, "json") == 0;
+    return known ? parse_format(text, value) : "text or json";
 }
 
 static const char *parse_seconds(const char *text, void *value)
@@ -187,14 +212,23 @@ static const struct option_row {
      AT(max_steps), "stop measuring after N steps beyond the warm-up; the job goes on"},
     {RW_FOR_RUN | RW_FOR_IMPORT, 0, "max-time", "SECONDS", "RANKWATCH_MAX_TIME", NULL,
      parse_seconds, AT(max_time_ns), "stop measuring this long after the warm-up; the job goes on"},
+    {RW_FOR_RUN, 0, "on-finding", "COMMAND", "RANKWATCH_ON_FINDING", NULL, parse_text,
+     AT(on_finding), "run this shell command for each finding, which it gets as JSON on stdin"},
+    {RW_FOR_RUN, 0, "publish", "ADDRESS", "RANKWATCH_PUBLISH", NULL, parse_publish, AT(publish),
+     "publish the findings on this ZeroMQ address too: HOST:PORT or ipc://PATH"},
+    {RW_FOR_TOP, 0, "interval", "SECONDS", NULL, NULL, parse_seconds, AT(interval_ns),
+     "between snapshots; if not set, 1 on a terminal, and a pipe gets only one"},
+    {RW_FOR_TOP, 0, "once", NULL, NULL, NULL, parse_switch, AT(once),
+     "print one snapshot as plain text, also on a terminal"},
     {RW_FOR_EXEC, 0, "coordinator", "HOST:PORT", RW_ENV_COORDINATOR, NULL, parse_coordinator,
      AT(coordinator), "where the coordinator listens"},
     {RW_FOR_EXEC, 0, "job", "NAME", RW_ENV_JOB, NULL, parse_text, AT(job),
      "processes with the same name and coordinator share a host's agent"},
-    {RW_FOR_RUN | RW_FOR_EXEC, 0, "key-file", "FILE", "RANKWATCH_KEY_FILE", NULL, parse_text,
-     AT(key_file), "the job's key: `run` writes it here, and `exec` reads it"},
-    {RW_FOR_RUN | RW_FOR_EXEC, 0, "insecure", NULL, "RANKWATCH_INSECURE", NULL, parse_switch,
-     AT(insecure), "neither encrypt nor authenticate the links"},
+    {RW_FOR_RUN | RW_FOR_EXEC | RW_FOR_TOP, 0, "key-file", "FILE", "RANKWATCH_KEY_FILE", NULL,
+     parse_text, AT(key_file),
+     "the job's key: `run` writes it here, and `exec` and `top ADDRESS` read it"},
+    {RW_FOR_RUN | RW_FOR_EXEC | RW_FOR_TOP, 0, "insecure", NULL, "RANKWATCH_INSECURE", NULL,
+     parse_switch, AT(insecure), "neither encrypt nor authenticate the links"},
     {RW_FOR_RUN | RW_FOR_EXEC, 0, "ring-events", "N", RW_ENV_RING_EVENTS, NULL, parse_ring_events,
      AT(ring_events),
      "events that a rank can hold for its agent, 16 bytes each; 524288 if not set"},
@@ -212,14 +246,15 @@ static const struct option_row {
      parse_gpu_parts, AT(no_gpu),
      "turn off these parts of the GPU capture: nccl, cupti, nvtx, nvml, with commas, or all"},
     {RW_FOR_REPORT, 0, "format", "FORMAT", "RANKWATCH_FORMAT", "text", parse_format, AT(format),
-     "text or json"},
+     FORMATS},
     {RW_FOR_REPORT, 'o', "output", "FILE", NULL, NULL, parse_text, AT(file),
      "write to this file and not to stdout"},
     {RW_FOR_REPORT, 0, "steps", "A:B", NULL, NULL, parse_text, AT(steps),
      "only the steps from A to B"},
     {RW_FOR_REPORT, 0, "ranks", "LIST", NULL, NULL, parse_text, AT(ranks),
      "only these ranks, such as 0-6,9"},
-    {RW_FOR_DIFF, 0, "format", "FORMAT", NULL, "text", parse_format, AT(format), "text or json"},
+    {RW_FOR_DIFF, 0, "format", "FORMAT", NULL, "text", parse_diff_format, AT(format),
+     "text or json"},
     {RW_FOR_DIFF, 0, "fail-on", "SEVERITY", "RANKWATCH_FAIL_ON", "medium", parse_severity,
      AT(fail_on), "exit 1 for a regression this severe: low, medium, high, critical or never"},
     {RW_FOR_REPORT | RW_FOR_IMPORT | RW_FOR_DOCTOR, 0, "fail-on", "SEVERITY", "RANKWATCH_FAIL_ON",

@@ -15,6 +15,7 @@ enum rw_command_bit {
     RW_FOR_IMPORT = 1 << 4,
     RW_FOR_DIFF = 1 << 5,
     RW_FOR_TOP = 1 << 6,
+    RW_FOR_SCHEMA = 1 << 7,
 };
 
 struct rw_options {
@@ -31,6 +32,10 @@ struct rw_options {
     uint64_t max_steps;
     int64_t max_time_ns;
     bool abort_on_hang;
+    const char *on_finding;
+    const char *publish;
+    int64_t interval_ns; /* 0 if not set */
+    bool once;
     const char *steps;
     const char *ranks;
     const char *tensors;
@@ -52,6 +57,9 @@ struct rw_options {
  * `exec` end at the first word that is none. Returns false after saying what is wrong. */
 bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, int argc,
                       char **argv);
+
+/* The HOST:PORT that `text` ends with, or NULL if it is no address. */
+const char *rw_options_address(const char *text);
 
 void rw_options_print_help(enum rw_command_bit command, FILE *out);
 

@@ -5,11 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+const char *const rw_verdicts[RW_VERDICT_COUNT] = {"healthy", "findings", "insufficient_data"};
+
 const struct rw_format rw_formats[] = {
     {"text", "report.txt", rw_render_text},
     {"json", "report.json", rw_render_json},
     {"html", "report.html", rw_render_html},
     {"perfetto", NULL, NULL},
+    {"metrics", NULL, rw_render_metrics},
+    {"prometheus", NULL, rw_render_prometheus},
     {NULL, NULL, NULL},
 };
 
@@ -19,6 +23,20 @@ const struct rw_format *rw_format_find(const char *name)
         if (strcmp(format->name, name) == 0)
             return format;
     return NULL;
+}
+
+bool rw_finding_counts(const Rw__Finding *finding)
+{
+    return strcmp(finding->kind, "bottleneck") != 0;
+}
+
+bool rw_report_fails(const Rw__Report *report, int severity)
+{
+    for (size_t i = 0; i < report->n_findings; i++)
+        if (rw_finding_counts(report->findings[i]) &&
+            rw_severity_parse(report->findings[i]->severity) >= severity)
+            return true;
+    return false;
 }
 
 static int write_file(const struct rw_format *format, const Rw__Report *report, const char *path)

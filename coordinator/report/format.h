@@ -12,6 +12,9 @@ struct rw_format {
     void (*render)(const Rw__Report *report, FILE *out); /* NULL if it is made from the journal */
 };
 
+#define RW_VERDICT_COUNT 3
+extern const char *const rw_verdicts[RW_VERDICT_COUNT];
+
 /* Ends with a row of NULLs. */
 extern const struct rw_format rw_formats[];
 
@@ -23,11 +26,31 @@ int rw_format_save(const struct rw_format *format, const Rw__Report *report, con
 void rw_render_text(const Rw__Report *report, FILE *out);
 void rw_render_json(const Rw__Report *report, FILE *out);
 void rw_render_html(const Rw__Report *report, FILE *out);
+void rw_render_metrics(const Rw__Report *report, FILE *out);
+void rw_render_prometheus(const Rw__Report *report, FILE *out);
+
+/* Several jobs in one exposition. Each sample has its job's name as the label `job_name`, unless
+ * that is NULL. The names are printable, and differ. */
+struct rw_named_report {
+    const char *name;
+    const Rw__Report *report;
+};
+void rw_render_prometheus_jobs(const struct rw_named_report *jobs, size_t count, FILE *out);
+
+/* The JSON Schema of report.json. */
+void rw_render_schema(FILE *out);
+
+/* False for `bottleneck`, which a healthy job has too. */
+bool rw_finding_counts(const Rw__Finding *finding);
+
+/* Whether a finding that counts is at least this severe. */
+bool rw_report_fails(const Rw__Report *report, int severity);
 
 /* The top of the text format: the verdict, the findings and the gaps. */
 void rw_render_verdict(const Rw__Report *report, FILE *out);
 
 /* One finding, as there. */
 void rw_render_finding(const Rw__Finding *finding, FILE *out);
+void rw_render_finding_within(const Rw__Finding *finding, int width, FILE *out);
 
 #endif

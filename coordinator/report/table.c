@@ -5,8 +5,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#define LINE_WIDTH 100
-
 /* In characters of UTF-8. */
 static int width_of(const char *text, size_t bytes)
 {
@@ -50,12 +48,17 @@ void rw_table_print(struct rw_table *table, FILE *out)
 
 void rw_paragraph(FILE *out, const char *lead, const char *text)
 {
+    rw_paragraph_within(out, RW_LINE_WIDTH, lead, text);
+}
+
+void rw_paragraph_within(FILE *out, int line_width, const char *lead, const char *text)
+{
     int indent = (int)strlen(lead), column = indent;
     fputs(lead, out);
     while (*text) {
         size_t bytes = strcspn(text, " ");
         int width = width_of(text, bytes);
-        if (column > indent && column + 1 + width > LINE_WIDTH) {
+        if (column > indent && column + 1 + width > line_width) {
             fprintf(out, "\n%*s", indent, "");
             column = indent;
         } else if (column > indent) {
@@ -86,6 +89,19 @@ int rw_fitting(const char *text, size_t limit)
 void rw_table_add_seconds(struct rw_table *table, bool known, double seconds)
 {
     rw_table_add(table, "%s", known ? rw_say_seconds(seconds).text : "-");
+}
+
+void rw_table_add_number(struct rw_table *table, bool known, double value, const char *unit)
+{
+    if (known)
+        rw_table_add(table, "%.0f%s", value, unit);
+    else
+        rw_table_add(table, "-");
+}
+
+void rw_table_add_bytes(struct rw_table *table, bool known, uint64_t bytes)
+{
+    rw_table_add(table, "%s", known ? rw_say_bytes((double)bytes).text : "-");
 }
 
 void rw_table_finish(const char *heading, struct rw_table *table, size_t rows, size_t shown,

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define RW_TABLE_COLUMNS 12
+#define RW_LINE_WIDTH 100
 
 /* `layout` has a letter for each column: l or r, for the side that it keeps to. */
 struct rw_table {
@@ -21,7 +22,9 @@ void rw_table_add(struct rw_table *table, const char *format, ...) RW_PRINTF(2, 
 /* Prints the table and frees its cells. */
 void rw_table_print(struct rw_table *table, FILE *out);
 
-/* Adds a time, or a dash. */
+/* These add a whole number, a size or a time, or else a dash. */
+void rw_table_add_number(struct rw_table *table, bool known, double value, const char *unit);
+void rw_table_add_bytes(struct rw_table *table, bool known, uint64_t bytes);
 void rw_table_add_seconds(struct rw_table *table, bool known, double seconds);
 
 /* Prints a table that has `shown` of `rows` rows under its heading; with no rows, nothing. */
@@ -36,5 +39,6 @@ void rw_print_rest(FILE *out, size_t count, size_t limit);
 
 /* Prints `lead` and then `text`, with later lines indented as far as the lead reaches. */
 void rw_paragraph(FILE *out, const char *lead, const char *text);
+void rw_paragraph_within(FILE *out, int line_width, const char *lead, const char *text);
 
 #endif

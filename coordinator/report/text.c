@@ -2,20 +2,56 @@
 #include "format.h"
 #include "table.h"
 #include "text_gpu.h"
+#include "text_machines.h"
 #include "text_training.h"
 #include "words.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* report.json has the rest. */
 #define MAX_FINDINGS 12
+#define MAX_STACKS 3
+#define MAX_FRAMES 12
 #define MAX_GPUS 8
 #define MAX_RANKS 32
 #define MAX_ROWS 16
 
+static bool same_stack(const Rw__HangCulprit *a, const Rw__HangCulprit *b)
+{
+    bool same = a->n_stack == b->n_stack;
+    for (size_t i = 0; same && i < a->n_stack; i++)
+        same = strcmp(a->stack[i], b->stack[i]) == 0;
+    return same;
+}
+
+static void print_stacks(const Rw__HangReport *hang, const char *lead, FILE *out)
+{
+    const Rw__HangCulprit *shown[MAX_STACKS];
+    for (size_t i = 0, count = 0; i < hang->n_culprits && count < MAX_STACKS; i++) {
+        const Rw__HangCulprit *culprit = hang->culprits[i];
+        bool known = culprit->n_stack == 0;
+        for (size_t j = 0; j < count; j++)
+            known |= same_stack(culprit, shown[j]);
+        if (known)
+            continue;
+        shown[count++] = culprit;
+        fprintf(out, "%sPython stack of rank %d, innermost first:\n", lead, culprit->rank);
+        for (size_t j = 0; j < culprit->n_stack && j < MAX_FRAMES; j++)
+            fprintf(out, "%s  %s\n", lead, culprit->stack[j]);
+        fputs(culprit->n_stack > MAX_FRAMES ? lead : "", out);
+        rw_print_rest(out, culprit->n_stack, MAX_FRAMES);
+    }
+}
+
 void rw_render_finding(const Rw__Finding *finding, FILE *out)
+{
+    rw_render_finding_within(finding, RW_LINE_WIDTH, out);
+}
+
+void rw_render_finding_within(const Rw__Finding *finding, int width, FILE *out)
 {
     char lead[16];
     snprintf(lead, sizeof(lead), "%.8s  ", finding->severity);
@@ -25,7 +61,7 @@ void rw_render_finding(const Rw__Finding *finding, FILE *out)
 
     int indent = (int)strlen(lead);
     snprintf(lead, sizeof(lead), "%*s", indent, "");
-    rw_paragraph(out, lead, finding->description);
+    rw_paragraph_within(out, width, lead, finding->description);
     for (size_t i = 0; i < finding->n_gpus && i < MAX_GPUS; i++) {
         const Rw__GpuReport *gpu = finding->gpus[i];
         if (gpu->uuid || gpu->pci)
@@ -33,8 +69,13 @@ void rw_render_finding(const Rw__Finding *finding, FILE *out)
                     gpu->uuid ? gpu->uuid : "the GPU", gpu->pci ? " at PCI " : "",
                     gpu->pci ? gpu->pci : "");
     }
+    if (finding->hang)
+        print_stacks(finding->hang, lead, out);
+    if (finding->has_expected_speedup)
+        fprintf(out, "%swithout it the job would run %.2fx faster\n", lead,
+                finding->expected_speedup);
     snprintf(lead, sizeof(lead), "%*stry: ", indent, "");
-    rw_paragraph(out, lead, finding->suggestion);
+    rw_paragraph_within(out, width, lead, finding->suggestion);
 }
 
 void rw_render_verdict(const Rw__Report *report, FILE *out)
@@ -74,6 +115,14 @@ static void print_job(const Rw__Report *report, FILE *out)
         rw_table_add(&table, "duration\t%s", rw_say_seconds(job->duration_s).text);
     if (job->has_exit_status)
         rw_table_add(&table, "exit status\t%d", job->exit_status);
+    if (job->has_balanced_speedup)
+        rw_table_add(&table,
+                     "balance\twith its work even and steady the job would run %.2fx faster",
+                     job->balanced_speedup);
+    if (job->has_replay_error)
+        rw_table_add(&table,
+                     "replay\tthe replay behind the speedups is %.1f%% off the measured time",
+                     100 * fabs(job->replay_error));
     rw_add_throughput(report, &table);
     rw_add_gpu_totals(report, &table);
     fputs(table.cells.count ? "\nJob\n" : "", out);
@@ -190,6 +239,8 @@ static void print_attempt(const Rw__Report *report, const Rw__AttemptReport *att
     print_ranks(report, attempt->attempt, out);
     print_traffic("Collectives", report->collectives, report->n_collectives, attempt->attempt, out);
     print_traffic("Messages", report->messages, report->n_messages, attempt->attempt, out);
+    rw_print_groups(report, attempt->attempt, out);
+    rw_print_resources(report, attempt->attempt, out);
     rw_print_gpus(report, attempt->attempt, out);
     rw_print_training(report, attempt->attempt, out);
 }
@@ -226,5 +277,6 @@ void rw_render_text(const Rw__Report *report, FILE *out)
     print_job(report, out);
     for (size_t i = 0; i < report->n_attempts; i++)
         print_attempt(report, report->attempts[i], out);
+    rw_print_load(report, out);
     print_hosts(report, out);
 }

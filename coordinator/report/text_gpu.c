@@ -42,14 +42,6 @@ void rw_print_advice(const Rw__Report *report, FILE *out)
     rw_print_rest(out, report->n_advice, MAX_ROWS);
 }
 
-static void add_number(struct rw_table *table, bool known, double value, const char *unit)
-{
-    if (known)
-        rw_table_add(table, "%.0f%s", value, unit);
-    else
-        rw_table_add(table, "-");
-}
-
 static void add_name(struct rw_table *table, const char *name)
 {
     name = name ? name : "-";
@@ -98,8 +90,8 @@ static void add_times(struct rw_table *table, const void *row)
     rw_table_add_seconds(table, true, gpu->idle_s);
     rw_table_add_seconds(table, true, gpu->compute_s);
     rw_table_add_seconds(table, true, gpu->collective_s);
-    add_number(table, gpu->has_overlap, 100 * gpu->overlap, "%");
-    add_number(table, gpu->has_occupancy, 100 * gpu->occupancy, "%");
+    rw_table_add_number(table, gpu->has_overlap, 100 * gpu->overlap, "%");
+    rw_table_add_number(table, gpu->has_occupancy, 100 * gpu->occupancy, "%");
 }
 
 static bool has_gauges(const void *row, uint32_t attempt)
@@ -113,21 +105,21 @@ static void add_gauges(struct rw_table *table, const void *row)
 {
     const Rw__GpuReport *gpu = row;
     rw_table_add(table, "%d\t%s", gpu->rank, gpu->pci ? gpu->pci : "-");
-    add_number(table, gpu->has_sm_mhz, gpu->sm_mhz, " MHz");
+    rw_table_add_number(table, gpu->has_sm_mhz, gpu->sm_mhz, " MHz");
     if (gpu->n_throttle_reasons)
         rw_table_add(table, "%.0f%% %s", 100 * gpu->throttled, gpu->throttle_reasons[0]);
     else
-        add_number(table, gpu->has_throttled, 0, "%");
-    add_number(table, gpu->has_peak_celsius, gpu->peak_celsius, " C");
-    add_number(table, gpu->has_power_w, gpu->power_w, " W");
+        rw_table_add_number(table, gpu->has_throttled, 0, "%");
+    rw_table_add_number(table, gpu->has_peak_celsius, gpu->peak_celsius, " C");
+    rw_table_add_number(table, gpu->has_power_w, gpu->power_w, " W");
     rw_table_add(table, "%s",
                  gpu->has_peak_memory_bytes ? rw_say_bytes((double)gpu->peak_memory_bytes).text
                                             : "-");
-    add_number(table, gpu->has_uncorrected_errors || gpu->has_corrected_errors,
-               (double)gpu->corrected_errors + (double)gpu->uncorrected_errors, "");
-    add_number(table, gpu->has_sm_use, 100 * gpu->sm_use, "%");
-    add_number(table, gpu->has_achieved_occupancy, 100 * gpu->achieved_occupancy, "%");
-    add_number(table, gpu->has_memory_bandwidth_use, 100 * gpu->memory_bandwidth_use, "%");
+    rw_table_add_number(table, gpu->has_uncorrected_errors || gpu->has_corrected_errors,
+                        (double)gpu->corrected_errors + (double)gpu->uncorrected_errors, "");
+    rw_table_add_number(table, gpu->has_sm_use, 100 * gpu->sm_use, "%");
+    rw_table_add_number(table, gpu->has_achieved_occupancy, 100 * gpu->achieved_occupancy, "%");
+    rw_table_add_number(table, gpu->has_memory_bandwidth_use, 100 * gpu->memory_bandwidth_use, "%");
 }
 
 static bool is_kernel_of(const void *row, uint32_t attempt)
@@ -145,7 +137,7 @@ static void add_kernel(struct rw_table *table, const void *row)
 {
     const Rw__KernelReport *kernel = row;
     add_totals(table, kernel);
-    add_number(table, kernel->has_occupancy, 100 * kernel->occupancy, "%");
+    rw_table_add_number(table, kernel->has_occupancy, 100 * kernel->occupancy, "%");
     rw_table_add(table, "%s\t%s (%d)", rw_say_seconds(kernel->spread->median_s).text,
                  rw_say_seconds(kernel->spread->max_s).text, kernel->spread->max_rank);
 }
@@ -191,7 +183,7 @@ static void add_pool(struct rw_table *table, const void *row)
     rw_table_add(table, "%s\t%s", rw_say_bytes((double)pool->peak_used_bytes).text,
                  pool->has_fragmentation ? rw_say_bytes((double)pool->peak_reserved_bytes).text
                                          : "-");
-    add_number(table, pool->has_fragmentation, 100 * pool->fragmentation, "%");
+    rw_table_add_number(table, pool->has_fragmentation, 100 * pool->fragmentation, "%");
 }
 
 void rw_print_gpus(const Rw__Report *report, uint32_t attempt, FILE *out)
