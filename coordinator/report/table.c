@@ -99,11 +99,6 @@ void rw_table_add_number(struct rw_table *table, bool known, double value, const
         rw_table_add(table, "-");
 }
 
-void rw_table_add_bytes(struct rw_table *table, bool known, uint64_t bytes)
-{
-    rw_table_add(table, "%s", known ? rw_say_bytes((double)bytes).text : "-");
-}
-
 void rw_table_finish(const char *heading, struct rw_table *table, size_t rows, size_t shown,
                      FILE *out)
 {

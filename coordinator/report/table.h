@@ -22,9 +22,8 @@ void rw_table_add(struct rw_table *table, const char *format, ...) RW_PRINTF(2, 
 /* Prints the table and frees its cells. */
 void rw_table_print(struct rw_table *table, FILE *out);
 
-/* These add a whole number, a size or a time, or else a dash. */
+/* These add a whole number or a time, or else a dash. */
 void rw_table_add_number(struct rw_table *table, bool known, double value, const char *unit);
-void rw_table_add_bytes(struct rw_table *table, bool known, uint64_t bytes);
 void rw_table_add_seconds(struct rw_table *table, bool known, double seconds);
 
 /* Prints a table that has `shown` of `rows` rows under its heading; with no rows, nothing. */

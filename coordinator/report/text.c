@@ -1,8 +1,9 @@
 /* report.txt: the verdict first, then the evidence. */
 #include "format.h"
 #include "table.h"
+#include "text_causes.h"
 #include "text_gpu.h"
-#include "text_machines.h"
+#include "text_groups.h"
 #include "text_training.h"
 #include "words.h"
 
@@ -237,10 +238,10 @@ static void print_attempt(const Rw__Report *report, const Rw__AttemptReport *att
                 rw_plural(attempt->steps), rw_say_seconds(attempt->step_s).text,
                 attempt->step_marker);
     print_ranks(report, attempt->attempt, out);
+    rw_print_rank_resources(report, attempt->attempt, out);
     print_traffic("Collectives", report->collectives, report->n_collectives, attempt->attempt, out);
     print_traffic("Messages", report->messages, report->n_messages, attempt->attempt, out);
     rw_print_groups(report, attempt->attempt, out);
-    rw_print_resources(report, attempt->attempt, out);
     rw_print_gpus(report, attempt->attempt, out);
     rw_print_training(report, attempt->attempt, out);
 }
@@ -277,6 +278,6 @@ void rw_render_text(const Rw__Report *report, FILE *out)
     print_job(report, out);
     for (size_t i = 0; i < report->n_attempts; i++)
         print_attempt(report, report->attempts[i], out);
-    rw_print_load(report, out);
+    rw_print_host_resources(report, out);
     print_hosts(report, out);
 }

@@ -1,18 +1,21 @@
+import json
 import os
 
 import pytest
 
 from hosts import Hosts, skip_reason
+from schema import violations
 
 MPI_FOLDER_VARIABLE = "OMPI_MCA_orte_tmpdir_base"
 SANITIZER_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS")
 
 
 @pytest.fixture
-def user(monkeypatch, tmp_path, tmp_path_factory):
+def user(request, monkeypatch, tmp_path, tmp_path_factory):
     """A user in an empty folder, whose jobs and coordinators stay on loopback.
 
     Agents have no stderr, so sanitizers write to files, and any such file fails the test.
+    In the thorough tests, which have the time, so does a report that breaks the schema.
     """
     for name in [name for name in os.environ if name.startswith("RANKWATCH_")]:
         monkeypatch.delenv(name)
@@ -32,6 +35,9 @@ def user(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.chdir(tmp_path)
     yield
     assert [log.read_text() for log in logs.iterdir()] == []
+    if request.node.get_closest_marker("thorough"):
+        for report in tmp_path.glob("*/report.json"):
+            assert violations(json.loads(report.read_text())) == []
 
 
 @pytest.fixture

@@ -37,7 +37,13 @@ JOB = "-- touch ran"
         ("report file", 2, "file: Not a directory"),
         ("report .", 2, "no rankwatch recording"),
         ("report junk", 2, "no rankwatch recording"),
-        ("report . --format pdf", 2, "text or json"),
+        ("report . --format pdf", 2, "metrics or prometheus"),
+        ("diff . . --format metrics", 2, "text or json"),
+        (f"run --publish nowhere {JOB}", 2, "HOST:PORT or ipc://PATH"),
+        (f"run --publish ipc://file {JOB}", 2, "no socket has that name"),
+        (f"run --publish ipc://absent/socket {JOB}", 2, "absent/socket: No such file"),
+        ("top file", 2, "file is no run's folder"),
+        ("top 127.0.0.1:1", 2, "no key for the coordinator"),
         ("frobnicate", 2, "unknown command frobnicate"),
     ],
 )
@@ -68,7 +74,7 @@ def test_a_flag_beats_its_variable(user, monkeypatch):
     assert Path("from-variable/report.json").exists()
 
 
-@pytest.mark.parametrize("command", ["run", "exec", "report", "doctor"])
+@pytest.mark.parametrize("command", ["run", "exec", "report", "import", "diff", "top", "doctor"])
 def test_the_reference_has_every_option_and_variable(user, command):
     reference = (PREFIX / "share/doc/rankwatch/docs/reference.md").read_text()
     names = re.findall(r"--[a-z-]+|RANKWATCH_\w+", call(RANKWATCH, command, "--help").stdout)

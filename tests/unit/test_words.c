@@ -59,6 +59,8 @@ static void every_format_renders_a_stored_finding_of_a_new_kind(void **state)
     made.report->verdict = made.report->summary = awkward;
     finding->title = finding->description = finding->suggestion = awkward;
     rw_draft_metric(&made, finding, awkward, NAN);
+    rw_draft_metric(&made, finding, awkward, 1);
+    RW_APPEND(&made, finding, hosts, awkward);
     rw_draft_gap(&made, "brand_new", false, awkward);
     assert_true(rw_draft_load(&loaded, rw_pack(&made.report->base, &made.arena)));
 
