@@ -6,12 +6,14 @@
 #include "json.h"
 #include "random.h"
 #include "sim_notes.h"
+#include "sim_stuck.h"
 
 #include <math.h>
 #include <string.h>
 
 #define HOSTILE "</script><img src=x onerror=alert(1)>\"'&amp;<!--\n\x1b[31m\xff"
 #define BLOCKS 4
+#define HANG_TIMEOUT_MS 2000
 
 struct job {
     int ranks;
@@ -73,6 +75,17 @@ static void reduce(struct sim *sim, struct job job, int step)
     for (int rank = 0; rank < job.ranks; rank++)
         sim_work(sim, rank, 40 + 12 * slowness(job, rank, step), job.noise);
     sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 32 << 20, 5);
+}
+
+static void get_stuck(struct sim *sim, struct job job)
+{
+    sim->cut_ms = sim_latest_ms(sim) + 3 * HANG_TIMEOUT_MS;
+    struct sim_fate *fate = sim_stall(sim, job.culprit, 'S');
+    fate->region = "data_loading";
+    fate->frame = "loader.py:88 in read_shard";
+    for (int rank = 0; rank < job.ranks; rank++)
+        if (rank != job.culprit)
+            sim_block(sim, rank, SIM_WORLD, RW_OP_ALLREDUCE, 32 << 20);
 }
 
 /* Every number and name of it is set, and its lists of messages have four. */
@@ -179,22 +192,22 @@ int main(int argc, char **argv)
     job.onset = job.steps / 3;
 
     struct sim *sim = sim_create(job.ranks, 1);
+    sim->keeps_bottleneck = !job.slow;
     sim->ranks_per_host = job.ranks > 64 ? 8 : 2;
     for (int rank = 0; rank < job.ranks; rank++)
         sim->ranks[rank].running = 1;
-    for (int step = 0; step < job.steps; step++) {
-        if (hangs && step + 1 == job.steps) {
-            sim->cut_ms = sim->ranks[0].now_ms + 200e3;
-            sim_work(sim, job.culprit, 1e6, 0);
-        }
+    struct sim_stuck *stuck = hangs ? sim_stuck_create(sim, HANG_TIMEOUT_MS) : NULL;
+    for (int step = 0; step < job.steps; step++)
         (job.ranks > 64 ? reduce : train)(sim, job, step);
-    }
+    if (hangs)
+        get_stuck(sim, job);
     const Rw__Report *report = sim_report(sim);
     if (dense)
         add_invented(sim);
     if (hostile)
         spoil(&sim->draft);
     rw_render_html(report, stdout);
+    free(stuck);
     sim_destroy(sim);
     return 0;
 }

@@ -125,6 +125,14 @@ def test_a_divergence_shows_the_vote(page, sample):
     assert "diverged: step 40" in text(page, "#training .pair svg")
 
 
+def test_a_hang_shows_who_waits_for_whom_and_the_stack(page, sample):
+    page.open(sample("hang"))
+    assert page.texts("#finding-0 text.on-differs") == ["5"]
+    waiting, _, awaited = page.texts("#finding-0 tbody td")
+    assert (waiting, awaited) == ("0-4,6-7", "→ 5")
+    assert "in read_shard" in page.one("#finding-0 pre").text
+
+
 def test_one_rank_of_4096_has_a_row_of_its_own(page, sample):
     page.open(sample("straggler", 4096, 24))
     assert "rank 2730" in text(page, "h1")

@@ -5,7 +5,7 @@ const OPEN_STACKS = 2;
 
 // The ranks in a list such as 0-6,9, as far as it goes.
 function ranksIn(list, size) {
-  return list.split(",").flatMap((run) => {
+  return list.split(",").filter(Boolean).flatMap((run) => {
     const [first, last = first] = run.split("-").map(Number);
     return range(clamp(Math.min(last, size - 1) - first + 1, 0, size) || 0).map((index) => first + index);
   });
@@ -21,7 +21,7 @@ function drawStanding(attempt, finding, width) {
   const spots = range(size).map((rank) => {
     const wait = waitOf.get(rank);
     return { x: 2 + (rank % across) * pitch, y: 2 + Math.floor(rank / across) * pitch, w: side, h: side, rank,
-      kind: blamed.has(rank) ? "differs" : wait ? "wait" : "box",
+      kind: blamed.has(rank) ? "differs" : wait ? "stalled" : "box",
       tip: () => [attempt.name(rank), blamed.has(rank) && "named by this finding", wait && `in ${wait.call}`,
         wait?.waits_for && `waits for ${wait.waits_for}`, !attempt.byRank.has(rank) && "not seen"] };
   });
@@ -39,15 +39,18 @@ function drawStanding(attempt, finding, width) {
   return { title: "Where the ranks stand.", about: "A square is a rank.", nodes: [picture],
     spots: [...groupBy(spots, (spot) => spot.y).values()],
     legend: [blamed.size > 0 && swatch("differs", finding.kind === "hang" ? "the rest wait for it" : "named by this finding"),
-      spots.some((spot) => spot.kind === "wait") && swatch("wait", "waits in a call"),
+      spots.some((spot) => spot.kind === "stalled") && swatch("stalled", "waits in a call"),
       spots.some((spot) => spot.kind === "box") && swatch("box", waitOf.size ? "not listed as waiting" : "the others")] };
 }
 
+// Waits for a culprit come first.
 function waitTable(attempt, waits) {
   const list = (name, key) => ({ name, kind: "text", value: (wait) => wait[key], cell: (wait) => [key === "waits_for" && "→ ",
     /^[\d,-]+$/.test(wait[key]) ? rankButtons(attempt, ranksIn(wait[key], attempt.size), 6) : wait[key]] });
-  return table(waits, [list("ranks", "ranks"), nameField("wait in", "call"), list("for", "waits_for")],
-    { first: 8, isFocused: (wait) => ranksIn(wait.ranks, attempt.size).includes(focused) });
+  const direct = (wait) => ranksIn(wait.waits_for ?? "", attempt.size).some((rank) => attempt.culprits.has(rank));
+  const weight = new Map(waits.map((wait) => [wait, direct(wait) * attempt.size + ranksIn(wait.ranks, attempt.size).length]));
+  return table([...waits].sort((a, b) => weight.get(b) - weight.get(a)), [list("ranks", "ranks"), nameField("wait in", "call"), list("for", "waits_for")],
+    { first: 6, isFocused: (wait) => ranksIn(wait.ranks, attempt.size).includes(focused) });
 }
 
 function culpritDetails(attempt, culprit, index) {

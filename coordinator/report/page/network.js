@@ -14,7 +14,7 @@ function trafficPoint(row) {
 }
 
 // Groups that lack `rank` are faint.
-function drawBandwidth(attempt, width, rank = focused, height = 240) {
+function drawBandwidth(attempt, width, rank = focused, height = ratedOf(attempt).length > 1 ? 240 : 130) {
   const has = (row) => !known(rank) || listHas(row.members, rank);
   const rows = ratedOf(attempt).sort((a, b) => has(b) - has(a)).slice(0, MOST_DOTS);
   const ops = [...new Set(ratedOf(attempt).map((row) => row.op))];

@@ -19,7 +19,7 @@ function drawRankBars(attempt, width) {
   const weight = (row) => 4 * (row.rank === focused) + 2 * attempt.culprits.has(row.rank) + row.compute_s / timeOf(row);
   const groups = range(Math.ceil(rows.length / each)).map((at) => rows.slice(at * each, (at + 1) * each));
   const w = (right - left) / groups.length;
-  const labelled = Math.ceil(44 / w);
+  const labelled = 2 ** Math.max(0, Math.ceil(Math.log2(44 / w)));
   const picture = svg("svg", { width, height: bottom + 18 },
     [0, 0.5, 1].map((share) => label(left - 6, bottom + 4 - share * (bottom - top), sayShare(share), "end")));
   const spots = groups.map((group, at) => {
