@@ -89,6 +89,18 @@ struct split {
     struct rw_outlays parts;
 };
 
+/* What stands in for glances where they are too few. */
+static bool may_have_stalled(const struct split *split, double off_ns)
+{
+    const double *own = split->own, *extra = split->more;
+    bool more_bytes = extra[RW_FETCHED] + extra[RW_STORED] >
+                      fmax(PAGE_BYTES, own[RW_FETCHED] + own[RW_STORED]) / 4;
+    bool more_faults = extra[RW_PAGED_IN] > fmax(1, own[RW_PAGED_IN]) / 2;
+    return own[RW_MEMORY_PRESSURE] >= off_ns / 2 ||
+           ((more_bytes || more_faults) && extra[RW_SLEPT] >= 0.5 &&
+            !(own[RW_IO_PRESSURE] < off_ns / 8));
+}
+
 /* How much of the extra time off the CPU was for storage or memory. Glances are few, so once they
  * show that most of it was, all of it counts. */
 static double stalled_ns(const struct split *split, double off_ns)
@@ -100,11 +112,9 @@ static double stalled_ns(const struct split *split, double off_ns)
     double seen_ns = split->more[RW_ON_STORAGE] + split->more[RW_ON_MEMORY];
     double normal_ns = fmax(0, rw_normal(evidence, RW_SAMPLED + RW_ON_STORAGE));
 
-    bool uses_more = split->more[RW_SLEPT] >= 0.5 && !(split->own[RW_IO_PRESSURE] < off_ns / 8) &&
-                     split->more[RW_FETCHED] + split->more[RW_STORED] >
-                         fmax(PAGE_BYTES, split->own[RW_FETCHED] + split->own[RW_STORED]) / 4;
     double noise_ns = sqrt(glance_ns * normal_ns);
-    if (uses_more && !(off_ns >= FEW_GLANCES * glance_ns && off_ns >= 4 * noise_ns))
+    if (may_have_stalled(split, off_ns) &&
+        !(off_ns >= FEW_GLANCES * glance_ns && off_ns >= 4 * noise_ns))
         return off_ns;
     /* Where normal ranks hardly stall, a few glances cannot be chance. */
     double enough_ns = fmax(off_ns / 4, off_ns / 2 - sqrt(glance_ns * off_ns / 2) + noise_ns);

@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A process can be moved, and its limits changed, while it runs. */
-#define SEARCH_NS RW_SECOND
+/* A process can be moved while it runs, and more rarely its limits are changed. */
+#define CHECK_NS (500 * RW_MS)
+#define SEARCH_NS (5 * RW_SECOND)
 
 /* Version 1 writes "no limit" as a number near 2^63. */
 #define NO_LIMIT (1LL << 60)
@@ -137,12 +138,17 @@ static void climb(struct search *search, enum rw_hierarchy hierarchy, const char
     free(folder);
 }
 
-static void find_limits(struct rw_cgroup *cgroup, const char *proc, int pid)
+static void find_limits(struct rw_cgroup *cgroup, const char *proc, int pid, int64_t now_ns)
 {
     char text[2 * PATH_MAX], *rest = text;
-    struct search search = {.cgroup = cgroup};
+    rw_read_kernel_file(&cgroup->membership, text, sizeof(text), "%s/%d/cgroup", proc, pid);
+    uint64_t groups = rw_mix_text(0, text);
+    if (groups == cgroup->groups && now_ns < cgroup->search_due_ns)
+        return;
+    cgroup->groups = groups;
+    cgroup->search_due_ns = now_ns + SEARCH_NS;
     cgroup->quota_millicores = cgroup->memory_limit_kib = 0;
-    rw_read_kernel_file(NULL, text, sizeof(text), "%s/%d/cgroup", proc, pid);
+    struct search search = {.cgroup = cgroup};
     for (char *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
@@ -178,9 +184,9 @@ void rw_cgroup_sample(struct rw_cgroup *cgroup, const char *proc, int pid, int64
 {
     if (!cgroup->mounts_read)
         read_mounts(cgroup, proc);
-    if (!cgroup->searched_ns || now_ns - cgroup->searched_ns >= SEARCH_NS) {
-        find_limits(cgroup, proc, pid);
-        cgroup->searched_ns = now_ns;
+    if (now_ns >= cgroup->check_due_ns) {
+        find_limits(cgroup, proc, pid, now_ns);
+        cgroup->check_due_ns = now_ns + CHECK_NS;
     }
     for (size_t i = 0; i < RW_MAX_QUOTAS; i++)
         add_growth(&cgroup->throttled[i], throttled_ns, totals, RW_THROTTLED_NS);
@@ -192,6 +198,7 @@ void rw_cgroup_clear(struct rw_cgroup *cgroup)
     for (size_t i = 0; i < RW_MAX_QUOTAS; i++)
         follow(&cgroup->throttled[i], NULL);
     follow(&cgroup->memory_stall, NULL);
+    rw_close_kept(&cgroup->membership, 1);
     for (int hierarchy = 0; hierarchy < RW_HIERARCHIES; hierarchy++) {
         free(cgroup->mounts[hierarchy].root);
         free(cgroup->mounts[hierarchy].folder);

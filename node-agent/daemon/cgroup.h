@@ -28,7 +28,10 @@ struct rw_cgroup {
         char *root; /* the group that is at `folder`; both NULL if it is not mounted */
         char *folder;
     } mounts[RW_HIERARCHIES];
-    int64_t searched_ns;
+    struct rw_kept_file membership;
+    uint64_t groups; /* a hash of that file */
+    int64_t check_due_ns;
+    int64_t search_due_ns;
     uint64_t quota_millicores; /* the tightest, or 0; so is the next */
     uint64_t memory_limit_kib;
     struct rw_cgroup_total throttled[RW_MAX_QUOTAS];

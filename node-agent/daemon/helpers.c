@@ -5,8 +5,9 @@
 
 #define MAX_HELPERS 1024
 
-/* In one sample, of the idle ones and of the busy ones each. */
-#define VISITS 6
+/* At a time. New threads count as busy. */
+#define IDLE_VISITS 2
+#define BUSY_VISITS 6
 
 /* A thread is busy if it wanted a core for this share of the time between two visits. */
 #define BUSY_ONE_IN 50
@@ -14,7 +15,7 @@
 /* The busiest few are described in full, in turn. */
 #define DESCRIBED 7
 
-/* Listing 100 threads takes about 50 us. */
+/* Some jobs start and end threads all the time. */
 #define RELIST_NS RW_SECOND
 
 struct rw_helper {
@@ -97,13 +98,15 @@ static const struct rw_helper *by_use(const struct rw_helpers *helpers, size_t p
     return found;
 }
 
-static Rw__ThreadSample *describe_next(struct rw_helpers *helpers, int pid, struct rw_arena *arena)
+Rw__ThreadSample *rw_helpers_describe(struct rw_helpers *helpers, int pid, struct rw_arena *arena)
 {
     const struct rw_helper *helper = by_use(helpers, helpers->turn++ % DESCRIBED);
+    if (!helper) {
+        helper = by_use(helpers, 0);
+        helpers->turn = 1;
+    }
     struct rw_task task = {pid, helper ? helper->id : 0, NULL};
     struct rw_figures figures = {0};
-    if (!helper)
-        helpers->turn = 0;
     if (!helper || !rw_task_times(task, &figures))
         return NULL;
     Rw__ThreadSample *thread = rw_task_thread(task, &figures, NULL, arena);
@@ -111,9 +114,8 @@ static Rw__ThreadSample *describe_next(struct rw_helpers *helpers, int pid, stru
     return thread;
 }
 
-Rw__ThreadSample *rw_helpers_sample(struct rw_helpers *helpers, int pid, uint32_t threads,
-                                    const int *callers, size_t caller_count, int64_t now_ns,
-                                    struct rw_arena *arena)
+void rw_helpers_visit(struct rw_helpers *helpers, int pid, uint32_t threads, const int *callers,
+                      size_t caller_count, int64_t now_ns)
 {
     if ((helpers->stale || threads != helpers->listed_threads) &&
         now_ns - helpers->listed_ns >= RELIST_NS) {
@@ -124,7 +126,8 @@ Rw__ThreadSample *rw_helpers_sample(struct rw_helpers *helpers, int pid, uint32_
     }
     for (int busy = 0; busy < 2; busy++) {
         size_t visits = 0;
-        for (size_t i = 0; i < helpers->list.count && visits < VISITS; i++) {
+        for (size_t i = 0; i < helpers->list.count && visits < (busy ? BUSY_VISITS : IDLE_VISITS);
+             i++) {
             struct rw_helper *helper =
                 &helpers->list.items[helpers->next[busy]++ % helpers->list.count];
             if (helper->busy != busy || helper->visited_ns == now_ns)
@@ -134,5 +137,4 @@ Rw__ThreadSample *rw_helpers_sample(struct rw_helpers *helpers, int pid, uint32_
             helpers->queue_ns += is_among(helper->id, callers, caller_count) ? 0 : queued_ns;
         }
     }
-    return describe_next(helpers, pid, arena);
 }

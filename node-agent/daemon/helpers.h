@@ -16,9 +16,11 @@ struct rw_helpers {
     uint64_t queue_ns; /* of those that make no calls, ended ones too */
 };
 
-/* Returns a sample of one of the busiest, or NULL. The process has `threads` in all. */
-Rw__ThreadSample *rw_helpers_sample(struct rw_helpers *helpers, int pid, uint32_t threads,
-                                    const int *callers, size_t caller_count, int64_t now_ns,
-                                    struct rw_arena *arena);
+/* Reads the times of the next few. The process has `threads` in all. */
+void rw_helpers_visit(struct rw_helpers *helpers, int pid, uint32_t threads, const int *callers,
+                      size_t caller_count, int64_t now_ns);
+
+/* A sample of the next of the busiest, or NULL. */
+Rw__ThreadSample *rw_helpers_describe(struct rw_helpers *helpers, int pid, struct rw_arena *arena);
 
 #endif

@@ -153,17 +153,18 @@ enum rw_figure rw_sort_wait(char state, const char *function)
     return has_any(function, others) ? RW_GLANCES : RW_STORAGE_GLANCES;
 }
 
-void rw_task_glance(struct rw_task task, struct rw_figures *figures)
+bool rw_task_glance(struct rw_task task, struct rw_figures *figures)
 {
     char stat[STAT_BYTES], function[128] = "";
     read_part(task, RW_TASK_STAT, stat, sizeof(stat));
     const char *state = rw_stat_text(stat, RW_STAT_STATE);
     if (!state)
-        return;
+        return false;
     if (*state != 'R')
         read_part(task, RW_TASK_WCHAN, function, sizeof(function));
     enum rw_figure wait = rw_sort_wait(*state, function);
     rw_add_figure(figures, RW_GLANCES, 1);
     rw_add_figure(figures, RW_STORAGE_GLANCES, wait == RW_STORAGE_GLANCES);
     rw_add_figure(figures, RW_MEMORY_GLANCES, wait == RW_MEMORY_GLANCES);
+    return wait != RW_GLANCES;
 }

@@ -33,8 +33,8 @@ void rw_task_sizes(struct rw_task task, Rw__Usage *memory);
 /* Adds a process's faults and I/O. Returns the number of its threads, or 0. */
 uint32_t rw_task_process(struct rw_task task, struct rw_figures *figures);
 
-/* Counts a look at what the thread is waiting for. */
-void rw_task_glance(struct rw_task task, struct rw_figures *figures);
+/* Counts a look at what the thread is waiting for. Returns whether that is storage or memory. */
+bool rw_task_glance(struct rw_task task, struct rw_figures *figures);
 
 /* The figure that counts a thread in this state and kernel function; RW_GLANCES if none does. */
 enum rw_figure rw_sort_wait(char state, const char *function);

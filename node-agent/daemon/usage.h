@@ -12,7 +12,13 @@ struct rw_usage_sampler {
     int thread_id; /* of the first caller; 0 before the first sample */
     struct rw_kept_file thread_files[RW_TASK_FILES];
     struct rw_kept_file process_files[RW_TASK_FILES];
-    int64_t glanced_ns;
+    uint64_t details;
+    uint32_t threads;
+    int64_t others_cpu_ns; /* of all threads but the first caller */
+    uint64_t traffic;      /* grows when that one uses storage */
+    int64_t glance_due_ns;
+    int64_t alert_until_ns;
+    int64_t paid_until_ns; /* the glances so far would have lasted until here at the steady rate */
     int64_t detailed_ns;
     struct rw_figures totals; /* those that the agent adds up itself */
     struct rw_helpers helpers;

@@ -76,6 +76,9 @@ struct sim_timeline {
     struct cursor calls;
     size_t next_event;
     double next_glance_ms;
+    double alert_until_ms;
+    int quick_glances;
+    double traffic;
     double glances[RW_FIGURE_COUNT];
 };
 
@@ -144,6 +147,18 @@ static void sample_at_calls(struct sim *sim, struct sim_usage *usage, Rw__Proces
     timeline->next_event = end;
 }
 
+/* Until the next glance, as the agent spaces them: rare, or a burst and then steady. */
+static double pause_ms(struct sim_usage *usage, struct sim_timeline *timeline, enum sim_doing doing)
+{
+    double now_ms = timeline->next_glance_ms, ms = 150;
+    if (now_ms < timeline->alert_until_ms)
+        ms = timeline->quick_glances++ < 230 ? 10 : 70;
+    if (rates[doing][RW_STORAGE_GLANCES] + rates[doing][RW_MEMORY_GLANCES] > 0)
+        timeline->alert_until_ms = now_ms + 1000;
+    return usage->glance_ms * ceil(ms / usage->glance_ms) *
+           (1 + 0.1 * random_uniform(&usage->random));
+}
+
 static struct rw_figures take_figures(struct sim *sim, struct sim_usage *usage, int rank)
 {
     struct sim_timeline *timeline = &usage->timelines[rank];
@@ -153,11 +168,16 @@ static struct rw_figures take_figures(struct sim *sim, struct sim_usage *usage, 
         timeline->glances[RW_GLANCES]++;
         timeline->glances[RW_STORAGE_GLANCES] += rates[doing][RW_STORAGE_GLANCES];
         timeline->glances[RW_MEMORY_GLANCES] += rates[doing][RW_MEMORY_GLANCES];
-        timeline->next_glance_ms += usage->glance_ms * (1 + 0.1 * random_uniform(&usage->random));
+        timeline->next_glance_ms += pause_ms(usage, timeline, doing);
     }
     advance(timeline, seat, &timeline->agent, sim->report_ms);
 
     const double *totals = timeline->agent.totals;
+    double traffic = totals[RW_STORAGE_READ_BYTES] + totals[RW_STORAGE_WRITTEN_BYTES] +
+                     totals[RW_GROUP_MEMORY_STALL_NS];
+    if (traffic > timeline->traffic)
+        timeline->alert_until_ms = sim->report_ms + 1000;
+    timeline->traffic = traffic;
     struct rw_figures figures = {0};
     for (int which = 0; which < RW_COUNTED_NS; which++) {
         bool glanced = which >= RW_GLANCES && which <= RW_MEMORY_GLANCES;

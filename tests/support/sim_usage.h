@@ -40,7 +40,7 @@ struct sim_seat {
 
 struct sim_usage {
     struct sim_seat *seats; /* by rank */
-    double glance_ms;       /* at first 10 */
+    double glance_ms;       /* between drains; at first 10 */
     uint32_t usable_cores;  /* at first all */
     struct sim_timeline *timelines;
     struct rw_arena arena;

@@ -15,6 +15,7 @@
 
 #define PAGES 200
 #define THREADS 40
+#define SAMPLES 100
 
 static char folder[] = "/tmp/rankwatch-usage-XXXXXX";
 
@@ -164,7 +165,7 @@ static void the_busiest_of_many_threads_is_described(void **state)
     const Rw__Usage *usage = NULL;
     const Rw__ThreadSample *busiest = NULL;
     int id = getpid();
-    for (int i = 0; i < THREADS; i++) {
+    for (int i = 0; i < SAMPLES; i++) {
         sampler.detailed_ns = 0;
         usage = rw_usage_sample(&sampler, id, &id, 1, &arena);
         rw_usage_glance(&sampler, (i + 1) * RW_SECOND);
@@ -182,7 +183,7 @@ static void the_busiest_of_many_threads_is_described(void **state)
     assert_true(rw_has_figure(&figures, RW_SLEEPS) && rw_has_figure(&figures, RW_PREEMPTIONS));
     assert_true(usage->detail->threads > THREADS && usage->detail->caller->core_count > 0);
     figures = rw_figures_unpack(usage->detail->caller->figures);
-    assert_int_equal(figures.of[RW_GLANCES], THREADS - 1);
+    assert_int_equal(figures.of[RW_GLANCES], SAMPLES - 1);
     assert_int_equal(figures.of[RW_STORAGE_GLANCES], 0);
     rw_usage_clear(&sampler);
     rw_arena_clear(&arena);
