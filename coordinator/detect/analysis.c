@@ -11,24 +11,20 @@
 
 /* Each sees, in the draft, the findings of those before it. */
 static const struct rw_detector *const detectors[] = {
-    &rw_hang_detector,
-    &rw_non_finite_detector,
-    &rw_divergence_detector,
-    &rw_straggler_detector,
-    &rw_gradient_outlier_detector,
-    &rw_slow_link_detector,
-    &rw_network_bound_detector,
-    &rw_gradient_health_detector,
-    &rw_gpu_adviser,
-    &rw_bottleneck_detector,
-    &rw_views_detector,
-    &rw_present_detector,
+    &rw_hang_detector,       &rw_non_finite_detector,
+    &rw_divergence_detector, &rw_gradient_outlier_detector,
+    &rw_slow_link_detector,  &rw_network_bound_detector,
+    &rw_pace_detector,       &rw_gradient_health_detector,
+    &rw_gpu_adviser,         &rw_bottleneck_detector,
+    &rw_views_detector,      &rw_present_detector,
 };
 
 #define DETECTOR_COUNT RW_COUNT_OF(detectors)
 
 /* Of the longest launch. */
 #define MINOR_LAUNCH 0.1
+
+#define TURNS 3
 
 struct attempt_state {
     void *detectors[DETECTOR_COUNT];
@@ -61,6 +57,14 @@ static void **states_of(struct rw_analysis *analysis, const struct rw_attempt *a
     return analysis->attempts.items[attempt->index].detectors;
 }
 
+/* The last of these prices the findings of all three, and weighs them against each other. */
+static bool is_priced(size_t detector)
+{
+    return detectors[detector] == &rw_slow_link_detector ||
+           detectors[detector] == &rw_network_bound_detector ||
+           detectors[detector] == &rw_pace_detector;
+}
+
 static bool is_news(const Rw__Finding *finding)
 {
     return (finding->hang && finding->hang->cleared) ||
@@ -76,8 +80,10 @@ static void announce(struct rw_analysis *analysis, const struct rw_attempt *atte
         return;
     struct rw_draft draft;
     rw_draft_init(&draft);
-    detectors[detector]->report(analysis->attempts.items[attempt->index].detectors[detector],
-                                attempt, &draft);
+    for (size_t i = 0; i < DETECTOR_COUNT; i++)
+        if (i == detector || (is_priced(i) && is_priced(detector)))
+            detectors[i]->report(analysis->attempts.items[attempt->index].detectors[i], attempt,
+                                 &draft);
     for (size_t i = 0; i < draft.report->n_findings; i++) {
         Rw__Finding *finding = draft.report->findings[i];
         RW_SET(finding, attempt, attempt->index);
@@ -217,6 +223,15 @@ void rw_analysis_finish(struct rw_analysis *analysis)
     warn_once(analysis);
 }
 
+/* Of equal severity, what is true of the whole job comes after what has a culprit, and advice last.
+ */
+static int turn_of(const Rw__Finding *finding)
+{
+    int after =
+        strcmp(finding->kind, "bottleneck") == 0 ? 2 : strcmp(finding->kind, "network_bound") == 0;
+    return TURNS * (RW_CRITICAL - rw_severity_parse(finding->severity)) + after;
+}
+
 /* Worst first, and otherwise in the order in which they were made. */
 static void sort_findings(struct rw_draft *draft)
 {
@@ -224,9 +239,9 @@ static void sort_findings(struct rw_draft *draft)
     Rw__Finding **unsorted =
         rw_arena_copy(&draft->arena, report->findings, report->n_findings * sizeof(Rw__Finding *));
     size_t sorted = 0;
-    for (int severity = RW_CRITICAL; severity >= RW_LOW; severity--)
+    for (int turn = 0; turn < TURNS * RW_SEVERITY_COUNT; turn++)
         for (size_t i = 0; i < report->n_findings; i++)
-            if (rw_severity_parse(unsorted[i]->severity) == severity)
+            if (turn_of(unsorted[i]) == turn)
                 report->findings[sorted++] = unsorted[i];
 }
 

@@ -28,7 +28,7 @@ struct rw_detector {
     bool (*tick)(void *state, const struct rw_attempt *attempt, const struct rw_model *model);
 };
 
-extern const struct rw_detector rw_straggler_detector;
+extern const struct rw_detector rw_pace_detector;
 extern const struct rw_detector rw_network_bound_detector;
 extern const struct rw_detector rw_non_finite_detector;
 extern const struct rw_detector rw_divergence_detector;

@@ -2,10 +2,12 @@
 
 #include "base.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #define LASTING_NS 1e9
 #define COSTLY_NS 1e8
+#define CLEAR_SLICES 12
 
 /* Of a run too short for those, a stretch must be this share, or half of it if it goes on. */
 #define SHORT_RUN_SHARE 0.5
@@ -23,7 +25,7 @@ uint64_t rw_episodes_begin(struct rw_episodes *episodes, uint64_t first_slice)
         first_slice = episodes->counted.end_slice;
     /* A longer window can show that the stretch began earlier than a shorter one did. */
     if (first_slice < current->first_slice || first_slice > current->end_slice + BRIDGE_SLICES)
-        *current = (struct rw_span){0};
+        *current = (struct rw_span){.clear = current->clear && first_slice < current->first_slice};
     return first_slice > current->end_slice ? first_slice : current->end_slice;
 }
 
@@ -32,9 +34,11 @@ static void extend(struct rw_span *span, const struct rw_span *later)
     if (span->steps == 0) {
         span->first_slice = later->first_slice;
         span->first_step = later->first_step;
+        span->begin_ns = later->begin_ns;
     }
     span->end_slice = later->end_slice;
     span->last_step = later->last_step;
+    span->end_ns = later->end_ns;
     span->steps += later->steps;
     span->ns += later->ns;
     span->cost_ns += later->cost_ns;
@@ -50,6 +54,8 @@ void rw_episodes_add(struct rw_episodes *episodes, const struct rw_slice *slice,
                           .first_step = slice->first_step,
                           .last_step = slice->first_step + slice->steps - 1,
                           .steps = slice->steps,
+                          .begin_ns = slice->begin_ns,
+                          .end_ns = slice->end_ns,
                           .ns = rw_slice_ns(slice),
                           .cost_ns = cost_ns};
     for (int i = 0; i < RW_EPISODE_SUMS; i++)
@@ -72,22 +78,41 @@ bool rw_episodes_settle(struct rw_episodes *episodes, const struct rw_window *wi
     double needed_ns =
         (double)window->total_ns * SHORT_RUN_SHARE / (reaches_now(current, window) ? 2 : 1);
     bool counts = (current->ns >= LASTING_NS && current->cost_ns >= COSTLY_NS) ||
+                  (current->clear && current->end_slice - current->first_slice >= CLEAR_SLICES) ||
                   (counted->steps && current->first_slice <= counted->end_slice + BRIDGE_SLICES) ||
                   (finished && current->ns >= needed_ns);
     if (!current->steps || !counts)
         return false;
-    bool first = counted->steps == 0;
     if (current->first_slice > counted->end_slice + RW_WINDOW_SLICES / 3)
         episodes->latest = (struct rw_span){0};
     extend(&episodes->latest, current);
     extend(counted, current);
     *current = (struct rw_span){0};
-    return first;
+    if (counted->ns < 2 * episodes->told_ns)
+        return false;
+    episodes->told_ns = counted->ns;
+    return true;
+}
+
+const struct rw_span *rw_episodes_told(const struct rw_episodes *episodes,
+                                       const struct rw_window *window)
+{
+    const struct rw_span *current = &episodes->current;
+    if (episodes->counted.steps)
+        return &episodes->counted;
+    return current->clear && !episodes->finished && current->end_slice + 1 >= window->total
+               ? current
+               : NULL;
+}
+
+const struct rw_span *rw_episodes_latest(const struct rw_episodes *episodes)
+{
+    return episodes->counted.steps ? &episodes->latest : &episodes->current;
 }
 
 bool rw_episodes_ongoing(const struct rw_episodes *episodes, const struct rw_window *window)
 {
-    const struct rw_span *latest = &episodes->latest;
+    const struct rw_span *latest = rw_episodes_latest(episodes);
     return reaches_now(latest, window) &&
            (!episodes->finished ||
             latest->ns >= fmin(SETTLED_NS, (double)window->total_ns * SHORT_RUN_SHARE / 2));
@@ -96,13 +121,13 @@ bool rw_episodes_ongoing(const struct rw_episodes *episodes, const struct rw_win
 bool rw_episodes_steady(const struct rw_episodes *episodes)
 {
     const struct rw_span *counted = &episodes->counted;
-    return 2 * counted->steps > counted->last_step - counted->first_step;
+    return !counted->steps || 2 * counted->steps > counted->last_step - counted->first_step;
 }
 
 double rw_episodes_share(const struct rw_episodes *episodes, const struct rw_window *window)
 {
     if (rw_episodes_ongoing(episodes, window))
-        return episodes->latest.cost_ns / episodes->latest.ns;
+        return rw_episodes_latest(episodes)->cost_ns / rw_episodes_latest(episodes)->ns;
     return episodes->counted.cost_ns / (double)window->total_ns;
 }
 
@@ -123,4 +148,14 @@ void rw_strongest_stretch(const double *values, double level, size_t *first, siz
             *end = i + 1;
         }
     }
+}
+
+char *rw_say_when(struct rw_draft *draft, const struct rw_episodes *episodes,
+                  const struct rw_window *window)
+{
+    const struct rw_span *span = rw_episodes_told(episodes, window);
+    return rw_episodes_ongoing(episodes, window)
+               ? rw_draft_text(draft, "since step %" PRIu64, span->first_step)
+               : rw_draft_text(draft, "between steps %" PRIu64 " and %" PRIu64, span->first_step,
+                               span->last_step);
 }

@@ -5,6 +5,7 @@
 #ifndef RW_EPISODE_H
 #define RW_EPISODE_H
 
+#include "draft.h"
 #include "slice.h"
 
 #define RW_EPISODE_SUMS 24
@@ -15,8 +16,11 @@ struct rw_span {
     uint64_t first_step;
     uint64_t last_step;
     uint64_t steps;
+    int64_t begin_ns;
+    int64_t end_ns;
     double ns;
     double cost_ns;
+    bool clear;                   /* it stands far out of the noise, and need not last as long */
     double sums[RW_EPISODE_SUMS]; /* the detector's own */
 };
 
@@ -25,6 +29,7 @@ struct rw_episodes {
     struct rw_span current; /* not yet long enough to count */
     struct rw_span counted; /* all that are, together; `steps` is 0 while there is none */
     struct rw_span latest;  /* the last unbroken one of those */
+    double told_ns;         /* how much had counted when that was last news */
     bool finished;          /* the run is */
 };
 
@@ -35,9 +40,17 @@ uint64_t rw_episodes_begin(struct rw_episodes *episodes, uint64_t first_slice);
 void rw_episodes_add(struct rw_episodes *episodes, const struct rw_slice *slice, double cost_ns,
                      const double sums[RW_EPISODE_SUMS]);
 
-/* Counts the current stretch if it now deserves it. Returns whether it is the first to count. */
+/* Counts the current stretch if it now deserves it. Returns whether that is news: it is the first
+ * to count, or twice as much has now. */
 bool rw_episodes_settle(struct rw_episodes *episodes, const struct rw_window *window,
                         bool finished);
+
+/* What there is to tell: all that counts, or else a clear stretch that goes on. NULL for neither.
+ */
+const struct rw_span *rw_episodes_told(const struct rw_episodes *episodes,
+                                       const struct rw_window *window);
+
+const struct rw_span *rw_episodes_latest(const struct rw_episodes *episodes);
 
 /* Whether the latest stretch reaches the newest slices, and is more than the last moment of a run.
  */
@@ -48,6 +61,10 @@ bool rw_episodes_steady(const struct rw_episodes *episodes);
 
 /* The cost as a share of the time: the latest stretch's while it goes on, else the whole run's. */
 double rw_episodes_share(const struct rw_episodes *episodes, const struct rw_window *window);
+
+/* "since step 12", or "between steps 12 and 40". */
+char *rw_say_when(struct rw_draft *draft, const struct rw_episodes *episodes,
+                  const struct rw_window *window);
 
 /* Narrows [*first, *end) of `values` to the part that exceeds `level` by the most in all. NaN is
  * taken for `level`. */

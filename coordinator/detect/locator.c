@@ -168,3 +168,10 @@ void rw_locator_clear(struct rw_locator *locator)
     free(locator->leads.items);
     *locator = (struct rw_locator){0};
 }
+
+const char *rw_say_pass(const struct rw_node *node, bool both_passes)
+{
+    if (!node || !rw_is_layer(node->kind))
+        return "";
+    return both_passes ? " forward and backward" : node->backward ? " backward" : " forward";
+}

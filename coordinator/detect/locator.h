@@ -28,6 +28,9 @@ struct rw_location {
 
 struct rw_location rw_locate(const struct rw_locator *locator, const struct rw_profile *profile);
 
+/* What follows a layer's name, such as " forward"; nothing for another node, or none. */
+const char *rw_say_pass(const struct rw_node *node, bool both_passes);
+
 /* Whether the large parts of its step are all slowed alike, as by a slower processor. */
 bool rw_slowed_throughout(const struct rw_locator *locator, const struct rw_profile *profile);
 

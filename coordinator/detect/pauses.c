@@ -1,11 +1,9 @@
 #include "pauses.h"
 
-#include "stats.h"
-
 #include <math.h>
 
-/* Of the time; the least excess that is `medium`. */
-#define MIN_EXCESS 0.029
+/* Of the time: half of the least excess that is `medium`. */
+#define MIN_EXCESS 0.015
 
 /* A rank must pause this many times as often as the average peer. */
 #define STANDS_OUT 4.0
@@ -20,12 +18,33 @@
 
 /* It takes this many slices in which the pause is this share of the slice. */
 #define FEWEST_PAUSES 4
+#define FEWEST_RUNS 3
 #define LONG_PAUSE 0.1
 
 /* In those slices the pauses must be this share of the extra work and no more than its inverse, and
  * peers must wait for this share of them. */
 #define EXPLAINS 0.5
 #define FELT 0.33
+
+/* Of the slice: a pause in work on a core must be longer than a slow spell of the core. */
+#define LONG_CPU_PAUSE 0.33
+
+/* Off the CPU and in little noise, a pause is long from this share, and this many deviations. */
+#define SHORT_PAUSE 0.025
+#define PAUSE_SCORE 6.0
+
+/* What rank 0 does in fewer steps than one of so many is a chore, such as a checkpoint. */
+#define CHORE_ONE_IN 3.5
+
+/* Slices in a row are one event, which counts for at most this many. */
+#define MAX_RUN_WEIGHT 3
+
+/* What counts as a pause. */
+struct rule {
+    enum rw_measure measure;
+    double least; /* of the slice */
+    bool chores[RW_WINDOW_SLICES];
+};
 
 static double lead_ns(struct rw_peers *peers, enum rw_measure measure, size_t member, size_t slice)
 {
@@ -37,6 +56,8 @@ static double lead_ns(struct rw_peers *peers, enum rw_measure measure, size_t me
 struct pauses {
     struct rw_stretch stretch;
     size_t count;
+    size_t runs;      /* of slices in a row */
+    size_t last_run;  /* its first slice */
     size_t least_gap; /* in slices */
     size_t most_gap;
     double paused_ns;
@@ -44,22 +65,33 @@ struct pauses {
     double waited_ns;
 };
 
-static struct pauses long_pauses(struct rw_peers *peers, enum rw_measure measure, size_t member)
+static bool is_pause(struct rw_peers *peers, const struct rule *rule, size_t member, size_t slice)
 {
-    struct pauses pauses = {.least_gap = SIZE_MAX};
+    double pause_ns = lead_ns(peers, rule->measure, member, slice);
+    if (rule->measure == RW_WORK)
+        pause_ns -= rw_peers_own(peers, RW_POLLING, member, slice) +
+                    rw_peers_own(peers, RW_AS_ROOT, member, slice);
+    return !rule->chores[slice] && pause_ns >= rule->least * rw_slice_ns(&peers->slices[slice]);
+}
+
+static struct pauses long_pauses(struct rw_peers *peers, const struct rule *rule, size_t member)
+{
+    struct pauses pauses = {.least_gap = RW_WINDOW_SLICES};
     for (size_t slice = 0; slice < peers->slice_count; slice++) {
-        double pause_ns = lead_ns(peers, measure, member, slice);
-        if (!(pause_ns >= LONG_PAUSE * rw_slice_ns(&peers->slices[slice])))
+        if (!is_pause(peers, rule, member, slice))
             continue;
-        size_t gap = slice + 1 - pauses.stretch.end;
-        if (pauses.count++ == 0) {
+        bool goes_on = rule->measure == RW_WORK && pauses.runs && pauses.stretch.end == slice;
+        if (!goes_on && pauses.runs++ == 0) {
             pauses.stretch.first = slice;
-        } else {
-            pauses.least_gap = gap < pauses.least_gap ? gap : pauses.least_gap;
-            pauses.most_gap = gap > pauses.most_gap ? gap : pauses.most_gap;
+        } else if (!goes_on) {
+            pauses.least_gap =
+                rw_min((int64_t)(slice - pauses.last_run), (int64_t)pauses.least_gap);
+            pauses.most_gap = rw_max((int64_t)(slice - pauses.last_run), (int64_t)pauses.most_gap);
         }
+        pauses.last_run = goes_on ? pauses.last_run : slice;
+        pauses.count += slice - pauses.last_run < MAX_RUN_WEIGHT;
         pauses.stretch.end = slice + 1;
-        pauses.paused_ns += pause_ns;
+        pauses.paused_ns += lead_ns(peers, rule->measure, member, slice);
         pauses.worked_ns += lead_ns(peers, RW_WORK, member, slice);
         pauses.waited_ns -= lead_ns(peers, RW_IDLE, member, slice);
     }
@@ -76,14 +108,15 @@ static double chance_of(const struct pauses *pauses, size_t all, size_t members)
     chance /= 1 - rest * share / ((own + 1) * (1 - share)); /* for the still larger counts */
     double unevenness = (double)(pauses->most_gap - pauses->least_gap);
     bool even = unevenness <= fmax(1, EVEN * (double)pauses->least_gap);
-    return even ? chance * pow(EVEN, own - 2) : chance;
+    return even ? chance * pow(EVEN, (double)pauses->runs - 2) : chance;
 }
 
 static bool holds_up(const struct rw_peers *peers, const struct pauses *pauses, size_t all)
 {
     double usual = (double)(all - pauses->count) / (double)(peers->count - 1);
     double windows = 1 + (double)peers->slices->number / RW_WINDOW_SLICES;
-    return pauses->count >= FEWEST_PAUSES && (double)pauses->count >= STANDS_OUT * usual &&
+    return pauses->count >= FEWEST_PAUSES && pauses->runs >= FEWEST_RUNS &&
+           (double)pauses->count >= STANDS_OUT * usual &&
            chance_of(pauses, all, peers->count) * windows <= MAX_CHANCE &&
            pauses->paused_ns >= EXPLAINS * pauses->worked_ns &&
            pauses->worked_ns >= EXPLAINS * pauses->paused_ns &&
@@ -91,37 +124,69 @@ static bool holds_up(const struct rw_peers *peers, const struct pauses *pauses, 
 }
 
 /* `all` counts the long pauses of all members. */
-static struct rw_stretch find_stretch(struct rw_peers *peers, enum rw_measure measure,
-                                      size_t member, size_t all)
+static struct rw_stretch find_stretch(const struct rw_peers *peers, const struct pauses *pauses,
+                                      size_t all)
 {
-    struct pauses pauses = long_pauses(peers, measure, member);
-    if (!holds_up(peers, &pauses, all))
+    if (!holds_up(peers, pauses, all))
         return (struct rw_stretch){0, 0};
     /* The steps after the last pause belong to it, as those after the others do. */
-    struct rw_stretch stretch = pauses.stretch;
-    size_t spacing = (stretch.end - 1 - stretch.first) / (pauses.count - 1);
-    stretch.end = rw_min((int64_t)peers->slice_count, (int64_t)(stretch.end + spacing - 1));
+    struct rw_stretch stretch = pauses->stretch;
+    stretch.end = rw_min(
+        (int64_t)peers->slice_count,
+        (int64_t)(pauses->last_run + (pauses->last_run - stretch.first) / (pauses->runs - 1)));
+    stretch.end = rw_max((int64_t)stretch.end, (int64_t)pauses->stretch.end);
     return stretch;
 }
 
-void rw_find_pauses(struct rw_peers *peers, enum rw_measure measure, struct rw_stretch *stretches)
+static void spare_chores(struct rw_peers *peers, struct rule *rule)
 {
-    double *totals = rw_calloc(2 * peers->count, sizeof(*totals)), *sorted = totals + peers->count;
-    double length_ns = 0;
-    for (size_t slice = 0; slice < peers->slice_count; slice++) {
-        length_ns += rw_slice_ns(&peers->slices[slice]);
-        for (size_t member = 0; member < peers->count; member++)
-            sorted[member] = totals[member] += fmax(0, rw_peers_own(peers, measure, member, slice));
+    if (peers->members[0].rank != 0)
+        return;
+    struct pauses pauses = long_pauses(peers, rule, 0);
+    if (pauses.runs > 1 && pauses.count == pauses.runs &&
+        CHORE_ONE_IN * (double)(pauses.runs - 1) > (double)(pauses.last_run - pauses.stretch.first))
+        return;
+    for (size_t slice = 0; pauses.count < 2 * pauses.runs && slice < peers->slice_count; slice++)
+        rule->chores[slice] = is_pause(peers, rule, 0, slice);
+}
+
+/* The deviation of the members' leads, as a share of the slice. It is by their lowest quarter, as a
+ * fault can be in most of them. */
+static double noise_of(struct rw_peers *peers)
+{
+    double *leads = rw_calloc(peers->count * peers->slice_count, sizeof(*leads));
+    size_t known = 0;
+    for (size_t member = 0; member < peers->count; member++) {
+        for (size_t slice = 0; slice < peers->slice_count; slice++) {
+            leads[known] =
+                fabs(lead_ns(peers, RW_WORK, member, slice)) / rw_slice_ns(&peers->slices[slice]);
+            known += !isnan(leads[known]);
+        }
     }
-    /* The most that all but the top quarter, and at least one, have. */
-    double usual_ns =
-        rw_select(sorted, peers->count, peers->count - 1 - rw_max(1, (int64_t)peers->count / 4));
+    double noise = known ? rw_select(leads, known, known / 4) / 0.319 : NAN;
+    free(leads);
+    return noise;
+}
+
+void rw_find_pauses(struct rw_peers *peers, enum rw_measure measure, bool on_cpu,
+                    struct rw_stretch *stretches)
+{
+    struct rule rule = {
+        measure, measure == RW_WORK && on_cpu ? LONG_CPU_PAUSE : LONG_PAUSE, {false}};
+    if (measure == RW_WORK)
+        spare_chores(peers, &rule);
+    struct pauses *pauses = rw_calloc(peers->count, sizeof(*pauses));
     size_t all = 0;
+    for (size_t member = 0; member < peers->count; member++) {
+        pauses[member] = long_pauses(peers, &rule, member);
+        all += pauses[member].count;
+    }
+    double length_ns = 0;
+    for (size_t slice = 0; slice < peers->slice_count; slice++)
+        length_ns += rw_slice_ns(&peers->slices[slice]);
     for (size_t member = 0; member < peers->count; member++)
-        all += long_pauses(peers, measure, member).count;
-    for (size_t member = 0; member < peers->count; member++)
-        stretches[member] = totals[member] - usual_ns >= MIN_EXCESS * length_ns
-                                ? find_stretch(peers, measure, member, all)
+        stretches[member] = pauses[member].paused_ns >= MIN_EXCESS * length_ns
+                                ? find_stretch(peers, &pauses[member], all)
                                 : (struct rw_stretch){0, 0};
-    free(totals);
+    free(pauses);
 }

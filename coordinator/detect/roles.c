@@ -8,9 +8,6 @@
  * fall just outside the window on some ranks. */
 #define REGULAR_ONE_IN 3
 
-/* Ranks further down a chain are left without peers. */
-#define MAX_DEPTH 256
-
 /* A rank that feeds this many is a server, and those are its workers. */
 #define MANY_FED 3
 
@@ -58,7 +55,7 @@ static void trace_chains(struct traits *all, uint32_t count)
     for (uint32_t rank = 0; rank < count; rank++)
         all[rank].depth = all[rank].present && !all[rank].downstream;
     bool grew = true;
-    for (uint32_t depth = 1; grew && depth < MAX_DEPTH; depth++) {
+    for (uint32_t depth = 1; grew && depth < RW_MAX_STAGES; depth++) {
         grew = false;
         for (struct traits *traits = all; traits < all + count; traits++) {
             for (int i = 0; i < 2 && !traits->depth && traits->senders[i]; i++) {
@@ -82,6 +79,21 @@ static uint64_t place_in_chain(const struct traits *all, uint32_t rank)
     return rw_mix(traits->depth, all[traits->feeder].fed >= MANY_FED ? 0 : rank - traits->feeder);
 }
 
+/* Whether the chain has as many ranks at each depth, as a server and its workers have not. */
+static bool is_pipeline(const struct traits *all, uint32_t count)
+{
+    uint32_t at_depth[RW_MAX_STAGES + 1] = {0};
+    for (uint32_t rank = 0; rank < count; rank++) {
+        if (!all[rank].depth || all[rank].peerless)
+            return false;
+        at_depth[all[rank].depth]++;
+    }
+    for (uint32_t depth = 2; depth <= RW_MAX_STAGES; depth++)
+        if (at_depth[depth] && at_depth[depth] != at_depth[1])
+            return false;
+    return true;
+}
+
 static int compare_members(const void *left, const void *right)
 {
     const struct rw_role_member *a = left, *b = right;
@@ -98,7 +110,6 @@ size_t rw_roles_assign(const struct rw_attempt *attempt, const struct rw_slice *
     uint64_t regular_habits = 0;
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         all[rank] = traits_of(slices, slice_count, rank);
-
         regular_habits |= all[rank].regular_habits;
         present += all[rank].present;
         downstream += all[rank].downstream;
@@ -107,6 +118,7 @@ size_t rw_roles_assign(const struct rw_attempt *attempt, const struct rw_slice *
     bool chained = downstream > 0 && downstream < present;
     if (chained)
         trace_chains(all, attempt->world_size);
+    bool pipeline = chained && is_pipeline(all, attempt->world_size);
     size_t count = 0;
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         const struct traits *traits = &all[rank];
@@ -115,8 +127,9 @@ size_t rw_roles_assign(const struct rw_attempt *attempt, const struct rw_slice *
         if (traits->peerless)
             place = traits->team ? traits->team : ~(uint64_t)rank;
         if (traits->present)
-            members[count++] = (struct rw_role_member){
-                rw_mix(traits->habits & regular_habits, place), (int32_t)rank};
+            members[count++] =
+                (struct rw_role_member){rw_mix(traits->habits & regular_habits, place),
+                                        (int32_t)rank, pipeline ? traits->depth : 0};
     }
     free(all);
     qsort(members, count, sizeof(*members), compare_members);

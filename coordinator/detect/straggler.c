@@ -2,8 +2,8 @@
  * plays no part: the last to arrive is often only the last to have left the previous call. */
 #include "straggler.h"
 
-#include "pauses.h"
 #include "stats.h"
+#include "trial.h"
 
 #include <math.h>
 
@@ -13,6 +13,10 @@ static const size_t windows[] = {12, 36, RW_WINDOW_SLICES};
 /* Of the step. It is the least excess that is `medium`; healthy ranks reach 0.4% on cores of their
  * own. */
 #define MIN_EXCESS 0.029
+
+/* A pipeline's stage works for only a part of the step, so there it is a share of that part, or of
+ * this one. */
+#define LEAST_STAGE_WORK 0.4
 
 /* Standard errors of the median. Thousands of ranks are tested thousands of times. */
 #define MIN_SCORE 5.0
@@ -28,18 +32,8 @@ static const size_t windows[] = {12, 36, RW_WINDOW_SLICES};
  * uneven all round has no one culprit. */
 #define STANDS_OUT 3.0
 
-/* A peer must spend this share of the excess waiting, or it holds nobody up. One is enough: in a
- * chain of neighbours, the delay takes many steps to reach the rest. */
-#define FELT 0.33
-
 /* Of the step: a rank that waits this much less than the others is what they wait for. */
 #define HOLDS_UP 0.05
-
-/* A root works alone if the others work less than this share of its time. */
-#define ALONE 0.25
-
-/* Of the step: peers that stand this long in the run queue have too few cores. */
-#define CROWDED 0.1
 
 /* Of the peers' CPU time. Ranks with the same work differ by up to 3.3% on shared cores. */
 #define MIN_CPU_EXCESS 0.06
@@ -47,17 +41,6 @@ static const size_t windows[] = {12, 36, RW_WINDOW_SLICES};
 
 /* Ranks that yield while they wait seem to get even less of a core than they do. */
 #define MAX_STRETCH 4
-
-/* One look at the ranks of one role. */
-struct trial {
-    struct rw_straggler *state;
-    const struct rw_attempt *attempt;
-    struct rw_peers *peers;
-    bool longest; /* the window is, so doubts are noted */
-    bool crowded;
-    double stretch; /* if not 0, work is CPU time, which takes this many times as long to get */
-    enum rw_measure pause; /* unless it is RW_WORK, only this part of the work counts */
-};
 
 struct excess {
     double shares[RW_WINDOW_SLICES]; /* NaN where unknown */
@@ -67,39 +50,13 @@ struct excess {
     bool candidate;
 };
 
-/* What a root does before it hands out data, where the others do next to nothing, is its role. */
-static double root_duty_ns(struct rw_peers *peers, size_t member, size_t slice)
-{
-    double own_ns = rw_peers_own(peers, RW_AS_ROOT, member, slice);
-    if (!(own_ns > 0))
-        return 0;
-    double others_ns = rw_peers_others(peers, RW_HANDING_OUT, member, slice);
-    return others_ns < ALONE * own_ns ? own_ns - others_ns : 0;
-}
-
-/* Time between polls may be waiting, so it never counts against a rank. */
-static double excess_ns(const struct trial *trial, size_t member, size_t slice)
-{
-    struct rw_peers *peers = trial->peers;
-    if (trial->pause != RW_WORK)
-        return rw_peers_own(peers, trial->pause, member, slice) -
-               rw_peers_others(peers, trial->pause, member, slice);
-    if (trial->stretch > 0)
-        return trial->stretch * (rw_peers_own(peers, RW_WORK_CPU, member, slice) -
-                                 rw_peers_others(peers, RW_WORK_CPU, member, slice) -
-                                 root_duty_ns(peers, member, slice));
-    return rw_peers_own(peers, RW_WORK, member, slice) -
-           rw_peers_own(peers, RW_POLLING, member, slice) - root_duty_ns(peers, member, slice) -
-           rw_peers_others(peers, RW_WORK, member, slice);
-}
-
-static void measure_excess(const struct trial *trial, size_t member, struct excess *excess)
+static void measure_excess(const struct rw_trial *trial, size_t member, struct excess *excess)
 {
     const struct rw_peers *peers = trial->peers;
     double known[RW_WINDOW_SLICES];
     for (size_t slice = 0; slice < peers->slice_count; slice++) {
         excess->shares[slice] =
-            excess_ns(trial, member, slice) / rw_slice_ns(&peers->slices[slice]);
+            rw_excess_ns(trial, member, slice) / rw_slice_ns(&peers->slices[slice]);
         if (!isnan(excess->shares[slice]))
             known[excess->known++] = excess->shares[slice];
     }
@@ -123,7 +80,7 @@ static bool is_significant(const struct excess *excess, size_t slice_count, doub
     size_t above = 0;
     for (size_t slice = 0; slice < slice_count; slice++)
         above += excess->shares[slice] > excess->median / 3;
-    return excess->median >= MIN_EXCESS && score(excess, common_noise) >= MIN_SCORE &&
+    return score(excess, common_noise) >= MIN_SCORE &&
            (double)above >= PERSISTENCE * (double)excess->known;
 }
 
@@ -140,100 +97,8 @@ static double unevenness(const struct excess *all, size_t count, double *values)
     return (high - rw_select(values, used, used / 10)) / 2;
 }
 
-/* The median rank's mean share of the time, or NaN. */
-static double typical_share(const struct rw_peers *peers, enum rw_measure measure)
-{
-    double *shares = rw_calloc(peers->count, sizeof(*shares));
-    size_t known = 0;
-    for (size_t member = 0; member < peers->count; member++) {
-        double sum_ns = 0, length_ns = 0;
-        for (size_t slice = 0; slice < peers->slice_count; slice++) {
-            double own_ns = rw_peers_own(peers, measure, member, slice);
-            if (!isnan(own_ns)) {
-                sum_ns += own_ns;
-                length_ns += rw_slice_ns(&peers->slices[slice]);
-            }
-        }
-        if (length_ns > 0)
-            shares[known++] = sum_ns / length_ns;
-    }
-    double share = known ? rw_select(shares, known, (known - 1) / 2) : NAN;
-    free(shares);
-    return share;
-}
-
-/* On too few cores, who runs first decides who seems slow. Time then counts against a rank only if
- * it slept for it or its GPU worked; CPU time is tested apart. */
-static bool may_be_scheduling(const struct trial *trial, size_t member, double excess)
-{
-    return trial->crowded && trial->stretch == 0 &&
-           !(rw_peers_lead(trial->peers, RW_BLOCKED, member) >= excess / 2) &&
-           !(rw_peers_lead(trial->peers, RW_GPU_WORK, member) >= excess / 2);
-}
-
-static void add_gpu_sums(struct rw_peers *peers, size_t member, size_t index, double *sums)
-{
-    const struct rw_slice *slice = &peers->slices[index];
-    const struct rw_gpu_use *gpu = &slice->cells[peers->members[member].rank].gpu;
-    sums[RW_SUM_ON_GPU] = gpu->communicates ? rw_slice_ns(slice) : 0;
-    double peer_ns = rw_peers_others(peers, RW_GPU_WORK, member, index);
-    if (!isnan(gpu->computing_ns + peer_ns)) {
-        sums[RW_SUM_GPU_STEPS] = (double)slice->steps;
-        sums[RW_SUM_GPU] = gpu->computing_ns;
-        sums[RW_SUM_PEER_GPU] = peer_ns;
-    }
-    double peer_cycles = rw_peers_others(peers, RW_GPU_CYCLES, member, index);
-    if (!isnan(gpu->sm_mhz + peer_cycles)) {
-        sums[RW_SUM_CLOCKED] = rw_slice_ns(slice);
-        sums[RW_SUM_CYCLES] = rw_peers_own(peers, RW_GPU_CYCLES, member, index);
-        sums[RW_SUM_PEER_CYCLES] = peer_cycles;
-        sums[RW_SUM_THROTTLED] = gpu->throttled ? rw_slice_ns(slice) : 0;
-    }
-}
-
-static void record(const struct trial *trial, size_t member, struct rw_stretch stretch)
-{
-    struct rw_peers *peers = trial->peers;
-    struct rw_suspect *suspect = &trial->state->suspects[peers->members[member].rank];
-    uint64_t base = peers->slices[0].number;
-    size_t slice = rw_episodes_begin(&suspect->episodes, base + stretch.first) - base;
-    if (!suspect->episodes.current.steps && !suspect->episodes.counted.steps) {
-        rw_locator_clear(&suspect->locator);
-        suspect->evidence = (struct rw_evidence){0};
-    }
-    for (; slice < stretch.end; slice++) {
-        double cost_ns = excess_ns(trial, member, slice);
-        if (isnan(cost_ns))
-            continue;
-        for (int measure = 0; measure < RW_MEASURE_COUNT; measure++)
-            rw_measured_add(&suspect->evidence.of[measure],
-                            (struct rw_measured){rw_peers_own(peers, measure, member, slice),
-                                                 rw_peers_others(peers, measure, member, slice),
-                                                 cost_ns, (double)peers->slices[slice].steps});
-        double peer_work_ns = rw_peers_others(peers, RW_WORK, member, slice);
-        double sums[RW_EPISODE_SUMS] = {
-            [RW_SUM_WORK] = rw_peers_own(peers, RW_WORK, member, slice),
-            [RW_SUM_PEER_WORK] = peer_work_ns,
-            [RW_SUM_PEER_IDLE_MORE] = rw_peers_others(peers, RW_IDLE, member, slice) -
-                                      rw_peers_own(peers, RW_IDLE, member, slice),
-            [RW_SUM_LOADING] = rw_peers_own(peers, RW_LOADER, member, slice),
-            [RW_SUM_PEER_LOADING] = rw_peers_others(peers, RW_LOADER, member, slice),
-            [RW_SUM_COLLECTING] = rw_peers_own(peers, RW_COLLECTOR, member, slice),
-            [RW_SUM_PEER_COLLECTING] = rw_peers_others(peers, RW_COLLECTOR, member, slice)};
-        add_gpu_sums(peers, member, slice, sums);
-        if (trial->stretch > 0) {
-            sums[RW_SUM_CPU_STEPS] = (double)peers->slices[slice].steps;
-            sums[RW_SUM_CPU] = rw_peers_own(peers, RW_WORK_CPU, member, slice);
-            sums[RW_SUM_PEER_CPU] = rw_peers_others(peers, RW_WORK_CPU, member, slice);
-        }
-        rw_episodes_add(&suspect->episodes, &peers->slices[slice], cost_ns, sums);
-        rw_locator_add(&suspect->locator, trial->attempt, peers, member, slice, cost_ns);
-    }
-    suspect->peers = peers->count - 1;
-}
-
 /* Records the member's excess if it is to blame. Returns the doubts about it. */
-static unsigned judge(const struct trial *trial, size_t member, const struct excess *excess,
+static unsigned judge(const struct rw_trial *trial, size_t member, const struct excess *excess,
                       bool suspicious, bool stands_out)
 {
     unsigned doubts = 0;
@@ -244,20 +109,27 @@ static unsigned judge(const struct trial *trial, size_t member, const struct exc
         rw_peers_lead(trial->peers, RW_AS_ROOT, member) >= HOLDS_UP &&
         rw_peers_lead(trial->peers, RW_WORK, member) - excess->median >= HOLDS_UP)
         doubts |= 1U << RW_DOUBT_ROOT;
-    if (!excess->candidate && suspicious && !may_be_scheduling(trial, member, excess->median))
+    if (!excess->candidate && suspicious && !rw_may_be_scheduling(trial, member, excess->median))
         doubts |= 1U << RW_DOUBT_NOISE;
     if (!excess->candidate || !stands_out)
         return doubts;
-    if (may_be_scheduling(trial, member, excess->median))
+    if (rw_may_be_scheduling(trial, member, excess->median))
         return doubts | 1U << RW_DOUBT_SHARED_CORES;
     struct rw_stretch stretch = {0, trial->peers->slice_count};
     rw_strongest_stretch(excess->shares, excess->median / 2, &stretch.first, &stretch.end);
-    record(trial, member, stretch);
+    rw_record_excess(trial, member, stretch);
     return doubts;
 }
 
+static double least_excess(const struct rw_peers *peers)
+{
+    if (!peers->members[0].stage || rw_work_is_on_cpu(peers))
+        return MIN_EXCESS;
+    return MIN_EXCESS * fmax(LEAST_STAGE_WORK, rw_typical_share(peers, RW_WORK));
+}
+
 /* Returns whether any ranks could be compared. */
-static bool run_trial(const struct trial *trial)
+static bool run_trial(const struct rw_trial *trial)
 {
     struct rw_peers *peers = trial->peers;
     struct excess *all = rw_calloc(peers->count, sizeof(*all));
@@ -272,15 +144,16 @@ static bool run_trial(const struct trial *trial)
     /* Ranks that mostly sleep have so little CPU time that any of it would look like a lot. */
     double least =
         trial->stretch > 0
-            ? trial->stretch * fmax(MIN_CPU_EXCESS * typical_share(peers, RW_WORK_CPU), LEAST_CPU)
-            : 0;
+            ? fmax(MIN_EXCESS,
+                   trial->stretch *
+                       fmax(MIN_CPU_EXCESS * rw_typical_share(peers, RW_WORK_CPU), LEAST_CPU))
+            : least_excess(peers);
     for (size_t member = 0; member < peers->count; member++)
         candidates += all[member].candidate =
             all[member].median >= least &&
             is_significant(&all[member], peers->slice_count, common_noise);
-    double uneven = unevenness(all, peers->count, values), most_idle = 0;
-    for (size_t member = 0; candidates && member < peers->count; member++)
-        most_idle = fmax(most_idle, rw_peers_lead(peers, RW_IDLE, member));
+    double uneven = unevenness(all, peers->count, values),
+           most_idle = candidates ? rw_most_idle(peers) : 0;
 
     for (size_t member = 0; known >= 2 && member < peers->count; member++) {
         const struct excess *excess = &all[member];
@@ -289,8 +162,7 @@ static bool run_trial(const struct trial *trial)
         /* On shared cores, extra CPU time delays the others whether they wait or not. */
         bool stands_out =
             excess->candidate && 2 * candidates <= known && excess->median >= STANDS_OUT * uneven &&
-            (trial->stretch > 0 ||
-             most_idle - rw_peers_lead(peers, RW_IDLE, member) >= FELT * excess->median);
+            (trial->stretch > 0 || rw_is_felt(peers, member, excess->median, most_idle));
         unsigned doubts = judge(trial, member, excess, suspicious, stands_out);
         if (trial->longest)
             trial->state->suspects[peers->members[member].rank].doubts |= doubts;
@@ -300,29 +172,34 @@ static bool run_trial(const struct trial *trial)
     return known >= 2;
 }
 
-static void test_pauses(struct trial trial, enum rw_measure measure)
+static void test_pauses(struct rw_trial trial, enum rw_measure measure)
 {
     struct rw_stretch *stretches = rw_calloc(trial.peers->count, sizeof(*stretches));
-    rw_find_pauses(trial.peers, measure, stretches);
+    rw_find_pauses(trial.peers, measure, rw_work_is_on_cpu(trial.peers), stretches);
     trial.pause = measure;
     for (size_t member = 0; member < trial.peers->count; member++)
-        if (stretches[member].end)
-            record(&trial, member, stretches[member]);
+        if (stretches[member].end) {
+            rw_record_excess(&trial, member, stretches[member]);
+            trial.state->suspects[trial.peers->members[member].rank].episodes.current.clear = true;
+        }
     free(stretches);
 }
 
 static bool test_role(struct rw_straggler *state, const struct rw_attempt *attempt,
                       struct rw_peers *peers, bool longest)
 {
-    double queued = typical_share(peers, RW_QUEUED);
-    struct trial trial = {state, attempt, peers, longest, queued > CROWDED, 0, RW_WORK};
+    double queued = rw_typical_share(peers, RW_QUEUED);
+    struct rw_trial trial = {state, attempt, peers, longest, queued > RW_CROWDED, 0, RW_WORK};
     bool compared = run_trial(&trial);
     if (attempt->profile.nodes.count) {
         test_pauses(trial, RW_COLLECTOR);
         test_pauses(trial, RW_LOADER);
     }
+    if (longest && !(trial.crowded && rw_work_is_on_cpu(peers)))
+        test_pauses(trial, RW_WORK);
     if (trial.crowded) {
-        trial.stretch = 1 + queued / fmax(typical_share(peers, RW_RUNNING), queued / MAX_STRETCH);
+        trial.stretch =
+            1 + queued / fmax(rw_typical_share(peers, RW_RUNNING), queued / MAX_STRETCH);
         run_trial(&trial);
     }
     return compared;
@@ -348,7 +225,7 @@ static void add_work(struct rw_straggler *state, const struct rw_attempt *attemp
     const struct rw_slice *slice = &attempt->window.slices[attempt->window.count - 1];
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         const struct rw_cell *cell = &slice->cells[rank];
-        if (cell->valid && !(cell->cpu.queued > CROWDED &&
+        if (cell->valid && !(cell->cpu.queued > RW_CROWDED &&
                              cell->work_cpu_ns > cell->ns[RW_COMPUTE] / MAX_STRETCH / 2)) {
             state->suspects[rank].work_ns += cell->ns[RW_COMPUTE];
             state->suspects[rank].seen_ns += rw_slice_ns(slice);
@@ -367,8 +244,7 @@ static void look(struct rw_straggler *state, const struct rw_attempt *attempt, s
         state->suspects[rank].doubts = 0;
     bool compared = false;
     for (size_t first = 0, end; first < count; first = end) {
-        for (end = first + 1; end < count && members[end].role == members[first].role;)
-            end++;
+        end = rw_role_end(members, count, first);
         struct rw_peers peers = {slices, slice_count, members + first, end - first, {NULL}};
         for (size_t i = first; i < end; i++) {
             state->suspects[members[i].rank].alone = peers.count == 1;
@@ -388,48 +264,67 @@ static void look(struct rw_straggler *state, const struct rw_attempt *attempt, s
     free(members);
 }
 
-static bool observe(void *pointer, const struct rw_attempt *attempt)
+/* Where most of a role's ranks have been as slow in their turn, none of them is at fault. */
+static void find_culprits(struct rw_straggler *state, const struct rw_cast *cast)
 {
-    struct rw_straggler *state = pointer;
+    double *costs_ns = rw_calloc(cast->count, sizeof(*costs_ns));
+    for (uint32_t rank = 0; rank < state->world_size; rank++)
+        state->suspects[rank].blamed = state->suspects[rank].episodes.counted.steps > 0;
+    for (size_t first = 0, end; first < cast->count; first = end) {
+        end = rw_role_end(cast->members, cast->count, first);
+        for (size_t i = first; i < end; i++)
+            costs_ns[i - first] = state->suspects[cast->members[i].rank].episodes.counted.cost_ns;
+        double usual_ns = rw_select(costs_ns, end - first, (end - first - 1) / 2);
+        for (size_t i = first; end - first > 2 && i < end; i++) {
+            struct rw_suspect *suspect = &state->suspects[cast->members[i].rank];
+            suspect->blamed = suspect->episodes.counted.cost_ns > STANDS_OUT * usual_ns;
+        }
+    }
+    free(costs_ns);
+}
+
+bool rw_straggler_observe(struct rw_straggler *state, const struct rw_attempt *attempt,
+                          const struct rw_cast *cast)
+{
     const struct rw_window *window = &attempt->window;
     if (attempt->enqueued && !attempt->device_timed)
         return false;
     if (!attempt->finished)
         add_work(state, attempt);
-    bool looked = false;
+    bool news = !attempt->finished && rw_watch_onsets(state, attempt, cast), looked = false;
     for (size_t i = 0; i < RW_COUNT_OF(windows); i++) {
         size_t length = window->count < windows[i] ? window->count : windows[i];
         bool due = attempt->finished ? length > (i ? windows[i - 1] : RW_FEWEST_SLICES - 1)
-                                     : length == windows[i] && window->total % (length / 3) == 0;
+                   : length == windows[i]
+                       ? window->total % (length / 3) == 0
+                       : i > 0 && length > windows[i - 1] && length % windows[0] == 0;
         if (due)
             look(state, attempt, length, length == window->count);
         looked |= due;
     }
-    bool news = false;
     for (uint32_t rank = 0; looked && rank < attempt->world_size; rank++) {
         struct rw_suspect *suspect = &state->suspects[rank];
         news |= rw_episodes_settle(&suspect->episodes, window, attempt->finished);
         if (!suspect->lasting && suspect->episodes.counted.ns >= RW_PASSING_NS)
             news = suspect->lasting = true;
     }
+    if (looked)
+        find_culprits(state, cast);
     return news;
 }
 
-static void *create(const struct rw_attempt *attempt)
+struct rw_straggler *rw_straggler_create(const struct rw_attempt *attempt)
 {
     struct rw_straggler *state =
         rw_calloc(1, sizeof(*state) + attempt->world_size * sizeof(struct rw_suspect));
     state->world_size = attempt->world_size;
+    state->weighed_ns = attempt->window.total_ns;
     return state;
 }
 
-static void destroy(void *pointer)
+void rw_straggler_destroy(struct rw_straggler *state)
 {
-    struct rw_straggler *state = pointer;
     for (uint32_t rank = 0; rank < state->world_size; rank++)
         rw_locator_clear(&state->suspects[rank].locator);
     free(state);
 }
-
-const struct rw_detector rw_straggler_detector = {
-    .create = create, .destroy = destroy, .observe = observe, .report = rw_straggler_report};

@@ -1,4 +1,4 @@
-/* The straggler detector's state, shared by its test (straggler.c) and its words
+/* The straggler detector's state, shared by its tests (straggler.c, onset.c) and its words
  * (straggler_report.c). */
 #ifndef RW_STRAGGLER_H
 #define RW_STRAGGLER_H
@@ -7,6 +7,7 @@
 #include "detector.h"
 #include "episode.h"
 #include "locator.h"
+#include "price.h"
 
 /* A rank's sums over its episodes, in nanoseconds. */
 enum rw_straggler_sum {
@@ -50,9 +51,12 @@ struct rw_suspect {
     struct rw_evidence evidence;
     uint64_t role; /* at the latest look */
     uint32_t peers;
-    bool lasting;    /* it has been slow for RW_PASSING_NS */
-    bool alone;      /* in its role, at the latest look */
-    unsigned doubts; /* a bit for each that arose in the latest look at the longest window */
+    bool blamed;
+    uint32_t streak;     /* of the latest slices, those in which it was clearly the slower */
+    uint64_t brief_step; /* the first of its latest streak that was announced, or 0 */
+    bool lasting;        /* it has been slow for RW_PASSING_NS */
+    bool alone;          /* in its role, at the latest look */
+    unsigned doubts;     /* a bit for each that arose in the latest look at the longest window */
     double doubted_ns[RW_DOUBT_COUNT];
     double work_ns; /* over the slices in which it was seen, and had a core when it wanted one */
     double seen_ns;
@@ -66,7 +70,29 @@ struct rw_straggler {
     struct rw_suspect suspects[]; /* by world rank */
 };
 
-void rw_straggler_report(const void *pointer, const struct rw_attempt *attempt,
-                         struct rw_draft *draft);
+struct rw_straggler *rw_straggler_create(const struct rw_attempt *attempt);
+void rw_straggler_destroy(struct rw_straggler *state);
+
+/* These two return whether there is news. The second is the first's quick test of each slice. */
+bool rw_straggler_observe(struct rw_straggler *state, const struct rw_attempt *attempt,
+                          const struct rw_cast *cast);
+bool rw_watch_onsets(struct rw_straggler *state, const struct rw_attempt *attempt,
+                     const struct rw_cast *cast);
+
+/* Whether it is blamed, or may be about to be. */
+static inline bool rw_is_suspect(const struct rw_suspect *suspect, const struct rw_window *window)
+{
+    return suspect->blamed ||
+           (!suspect->episodes.counted.steps && suspect->episodes.current.steps &&
+            suspect->episodes.current.end_slice + RW_FEWEST_SLICES >= window->total);
+}
+
+/* Marks the ranks that it names in `named`. */
+void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
+                         bool *named, struct rw_draft *draft);
+
+/* Says why others are not named. */
+void rw_straggler_doubts(const struct rw_straggler *state, const struct rw_attempt *attempt,
+                         const bool *named, bool explained, struct rw_draft *draft);
 
 #endif

@@ -86,7 +86,8 @@ static struct rw_gpu_location locate(const struct rw_straggler *state,
         if ((int32_t)i != rank && state->suspects[i].role == suspect->role &&
             rw_gpu_of(attempt->ranks[i]) && !attempt->ranks[i]->dropped)
             peers[count++] = (int32_t)i;
-    return rw_gpu_locate(attempt, rank, peers, count, gpu_excess_ns(&suspect->episodes.counted));
+    return rw_gpu_locate(attempt, rank, peers, count,
+                         gpu_excess_ns(rw_episodes_told(&suspect->episodes, &attempt->window)));
 }
 
 static const char *say_location(struct rw_gpu_location location, const struct rw_span *span,
@@ -96,10 +97,7 @@ static const char *say_location(struct rw_gpu_location location, const struct rw
     const struct rw_node *node = location.node;
     if (!node && !location.kernel)
         return " No one kernel stands out.";
-    const char *pass = !node || !rw_is_layer(node->kind) ? ""
-                       : node->backward                  ? " backward"
-                                                         : " forward";
-    char *region = node ? rw_draft_text(draft, "%s%s", node->text, pass) : NULL;
+    char *region = node ? rw_draft_text(draft, "%s%s", node->text, rw_say_pass(node, false)) : NULL;
     bool by_kernel = location.kernel && !(node && location.more_launches);
     char *name = by_kernel ? rw_printable(location.kernel->text, NAME_BYTES) : NULL;
     finding->location = by_kernel ? rw_draft_text(draft, "%s", name) : region;
@@ -124,7 +122,8 @@ const char *rw_say_gpu_place(const struct rw_straggler *state, const struct rw_a
                              int32_t rank, const struct rw_cause *cause, Rw__Finding *finding,
                              struct rw_draft *draft)
 {
-    const struct rw_span *span = &state->suspects[rank].episodes.counted;
+    const struct rw_span *span =
+        rw_episodes_told(&state->suspects[rank].episodes, &attempt->window);
     const double *sums = span->sums;
     const char *place = "";
     if (has_kernels(span)) {

@@ -5,7 +5,6 @@
 #include "straggler_gpu.h"
 #include "words.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -13,17 +12,11 @@
 /* A cause must account for this share of the excess. */
 #define EXPLAINS 0.5
 
-/* A doubt is told if it held for this share of the run. */
-#define DOUBTED 0.25
-
-/* Of the run: ranks whose totals of work differ by this much are not called healthy. */
-#define UNEVEN 0.12
-
 /* Of the peers' work: cores of one host can differ by this much. */
 #define CORES_DIFFER 0.5
 
-/* Of the run, as work. */
-#define NEVER_WAITS 0.95
+/* Each price takes a few replays. The worst culprits come first. */
+#define MAX_PRICED 8
 
 static const struct rw_cause loading = {
     "data_loading", "It waits for its batches, or takes long to prepare them.",
@@ -63,11 +56,8 @@ static const char *say_place(Rw__Finding *finding, const struct rw_cause *pause,
     const struct rw_node *node = place.node;
     if (!pause && !node)
         return place.compared ? " No one part of its work stands out." : "";
-    const char *pass = !node || !rw_is_layer(node->kind) ? ""
-                       : place.both_passes               ? " forward and backward"
-                       : node->backward                  ? " backward"
-                                                         : " forward";
-    finding->location = rw_draft_text(draft, "%s%s", pause ? pause->name : node->text, pass);
+    finding->location = rw_draft_text(draft, "%s%s", pause ? pause->name : node->text,
+                                      rw_say_pass(node, place.both_passes));
     rw_draft_metric(draft, finding, "location_s", 1e-9 * place.own_ns);
     rw_draft_metric(draft, finding, "peer_location_s", 1e-9 * place.peer_ns);
     return rw_draft_text(draft, " The place is %s, which takes %s against %s.", finding->location,
@@ -80,7 +70,7 @@ static bool may_be_its_core(const struct rw_straggler *state, const struct rw_at
                             const struct rw_rank *rank)
 {
     const struct rw_suspect *suspect = &state->suspects[rank->rank];
-    const struct rw_span *span = &suspect->episodes.counted;
+    const struct rw_span *span = rw_episodes_told(&suspect->episodes, &attempt->window);
     if (suspect->lasting || rank->gpus.count ||
         span->cost_ns > CORES_DIFFER * span->sums[RW_SUM_PEER_WORK] ||
         !rw_slowed_throughout(&suspect->locator, &attempt->profile))
@@ -109,175 +99,292 @@ static void report_core(const struct rw_span *span, int32_t rank, struct rw_draf
     RW_APPEND(draft, gap, ranks, rank);
 }
 
-static void report_culprit(const struct rw_straggler *state, const struct rw_rank *rank,
-                           const struct rw_attempt *attempt, struct rw_draft *draft)
+/* One rank, or all of a host's. */
+struct culprit {
+    const struct rw_rank *lead; /* the worst */
+    const struct rw_suspect *suspect;
+    const struct rw_span *span;
+    RW_VECTOR(int32_t) ranks;
+    size_t on_host;
+};
+
+struct docket {
+    const struct rw_straggler *state;
+    const struct rw_pricer *pricer;
+    const struct rw_attempt *attempt;
+    struct rw_draft *draft;
+    const bool *named; /* all culprits */
+    size_t count;      /* of findings that there will be */
+    size_t priced;
+};
+
+static double load_of(const struct rw_rank *rank)
 {
-    const struct rw_suspect *suspect = &state->suspects[rank->rank];
-    const struct rw_window *window = &attempt->window;
-    const struct rw_span *span = &suspect->episodes.counted;
+    const struct rw_rank_steps *steps = &rank->steps;
+    return (steps->tokens > 0 ? steps->tokens : steps->samples) / steps->steady_count;
+}
+
+/* Its tokens or samples in a step over its peers', or NaN. */
+static double load_ratio(const struct docket *docket, const struct culprit *culprit)
+{
+    double sum = 0, peers = 0;
+    for (uint32_t i = 0; load_of(culprit->lead) > 0 && i < docket->attempt->world_size; i++) {
+        const struct rw_rank *peer = docket->attempt->ranks[i];
+        if (peer && !docket->named[i] &&
+            docket->state->suspects[i].role == culprit->suspect->role && load_of(peer) > 0) {
+            sum += load_of(peer);
+            peers++;
+        }
+    }
+    return load_of(culprit->lead) / (sum / peers);
+}
+
+/* With several culprits, each costs what it would if it were the only one: fixing one of two that
+ * are equally slow gains nothing, yet both are faults. Returns a sentence on that, or nothing. */
+static const char *price(struct docket *docket, const struct culprit *culprit, Rw__Finding *finding)
+{
+    if (docket->priced++ >= MAX_PRICED)
+        return "";
+    const struct rw_pricer *pricer = docket->pricer;
+    const struct rw_episodes *episodes = &culprit->suspect->episodes;
+    const struct rw_window *window = &docket->attempt->window;
+    size_t size = docket->attempt->world_size;
+    bool *own = rw_calloc(2, size), *others = memcpy(own + size, docket->named, size);
+    for (size_t i = 0; i < culprit->ranks.count; i++) {
+        own[culprit->ranks.items[i]] = true;
+        others[culprit->ranks.items[i]] = false;
+    }
+    struct rw_scope scope = rw_scope_of(episodes, window);
+    scope.ranks = own;
+    struct rw_outcome without = rw_replay_with(
+        pricer, scope, &(struct rw_what_if){.culprits = docket->named, .fixed = own});
+    double alone = rw_replay_with(pricer, scope, &(struct rw_what_if){0}).ns / without.ns,
+           speedup = alone;
+    if (docket->count > 1)
+        speedup =
+            rw_replay_with(pricer, scope,
+                           &(struct rw_what_if){.culprits = docket->named, .fixed = others})
+                .ns /
+            rw_replay_with(pricer, scope,
+                           &(struct rw_what_if){.culprits = docket->named, .fixed = docket->named})
+                .ns;
+    free(own);
+
+    const struct rw_span *span =
+        rw_episodes_ongoing(episodes, window) ? rw_episodes_latest(episodes) : culprit->span;
+    if (!(without.lost >= EXPLAINS * span->cost_ns / (double)(span->end_ns - span->begin_ns)))
+        return "";
+    if (!rw_episodes_ongoing(episodes, window)) {
+        rw_draft_metric(docket->draft, finding, "speedup_while_slow", speedup);
+        rw_set_price(finding,
+                     rw_speedup_over_run(
+                         speedup, fmin(1, rw_episodes_share(episodes, window) / without.lost)));
+        return "";
+    }
+    rw_set_price(finding, speedup);
+    if (docket->count == 1 || alone - 1 >= (speedup - 1) / 2)
+        return "";
+    rw_draft_metric(docket->draft, finding, "speedup_if_fixed_alone", fmax(1, alone));
+    return " Other stragglers hide its cost: the job gains only once they are fixed too.";
+}
+
+static const char *say_comparison(const struct culprit *culprit, bool by_cpu, Rw__Finding *finding,
+                                  struct rw_draft *draft)
+{
+    const struct rw_span *span = culprit->span;
+    uint32_t count = culprit->suspect->peers;
+    const char *peers = count == 1                 ? "its one peer"
+                        : culprit->ranks.count > 1 ? "its peers"
+                                                   : rw_draft_text(draft, "its %u peers", count);
+    const char *verb_end = count == 1 ? "s" : "";
+    const char *subject = culprit->ranks.count > 1
+                              ? rw_draft_text(draft, "Rank %d, for one,", culprit->lead->rank)
+                              : "It";
+    double per_step = 1e-9 / (double)span->steps;
+    double work_s = span->sums[RW_SUM_WORK] * per_step,
+           peer_work_s = span->sums[RW_SUM_PEER_WORK] * per_step;
+    rw_draft_metric(draft, finding, "compute_s", work_s);
+    rw_draft_metric(draft, finding, "peer_compute_s", peer_work_s);
+    rw_draft_metric(draft, finding, "peer_extra_wait_s",
+                    span->sums[RW_SUM_PEER_IDLE_MORE] * per_step);
+    rw_draft_metric(draft, finding, "steps", (double)span->steps);
+    rw_draft_metric(draft, finding, "peers", count);
+    if (!by_cpu)
+        return rw_draft_text(
+            draft, "%s works %s a step between communication calls; %s work%s %s and then wait%s.",
+            subject, rw_say_seconds(work_s).text, peers, verb_end, rw_say_seconds(peer_work_s).text,
+            verb_end);
+    double cpu_s = 1e-9 * span->sums[RW_SUM_CPU] / span->sums[RW_SUM_CPU_STEPS];
+    double peer_cpu_s = 1e-9 * span->sums[RW_SUM_PEER_CPU] / span->sums[RW_SUM_CPU_STEPS];
+    rw_draft_metric(draft, finding, "cpu_s", cpu_s);
+    rw_draft_metric(draft, finding, "peer_cpu_s", peer_cpu_s);
+    return rw_draft_text(draft,
+                         "The ranks share cores. %s uses %s of CPU time a step between "
+                         "communication calls; %s use%s %s.",
+                         subject, rw_say_seconds(cpu_s).text, peers, verb_end,
+                         rw_say_seconds(peer_cpu_s).text);
+}
+
+static char *say_title(const struct docket *docket, const struct culprit *culprit,
+                       const Rw__Finding *finding)
+{
+    struct rw_draft *draft = docket->draft;
+    const struct rw_episodes *episodes = &culprit->suspect->episodes;
+    const char *how = rw_episodes_steady(episodes) ? "" : " on and off";
+    const char *who = culprit->ranks.count > 1
+                          ? rw_draft_text(draft, "all of host %s (%s)", culprit->lead->host,
+                                          rw_say_ranks(finding->ranks, finding->n_ranks).text)
+                          : rw_say_culprits(draft, finding);
+    return rw_draft_text(draft, "%s %s a straggler%s %s%s%s", who,
+                         rw_episodes_ongoing(episodes, &docket->attempt->window) ? "is" : "was",
+                         how, rw_say_when(draft, episodes, &docket->attempt->window),
+                         finding->location ? ", in " : "",
+                         finding->location ? finding->location : "");
+}
+
+static void blame_the_batches(const struct culprit *culprit, double load, const char *comparison,
+                              Rw__Finding *finding, struct rw_draft *draft)
+{
+    for (size_t i = 0; i < culprit->ranks.count; i++)
+        RW_APPEND(draft, finding, ranks, culprit->ranks.items[i]);
+    finding->cause = rw_draft_text(draft, "uneven_work");
+    finding->title = rw_draft_text(draft, "the batches are uneven, and largest on %s",
+                                   rw_say_ranks(finding->ranks, finding->n_ranks).text);
+    finding->description = rw_draft_text(
+        draft, "%s It gets %.2f times their %s, which explains that. No machine is at fault.",
+        comparison, load, culprit->lead->steps.tokens > 0 ? "tokens" : "samples");
+    finding->suggestion =
+        rw_draft_text(draft, "give every rank the same number of tokens in a step");
+    rw_draft_metric(draft, finding, "load_ratio", load);
+}
+
+static void report_culprit(struct docket *docket, const struct culprit *culprit)
+{
+    const struct rw_attempt *attempt = docket->attempt;
+    const struct rw_suspect *suspect = culprit->suspect;
+    const struct rw_span *span = culprit->span;
+    struct rw_draft *draft = docket->draft;
     bool by_cpu = 2 * span->sums[RW_SUM_CPU_STEPS] > (double)span->steps;
     struct rw_location place = rw_locate(&suspect->locator, &attempt->profile);
     const struct rw_cause *pause = find_pause(span, &place);
-    struct rw_inquiry inquiry = {attempt, &suspect->evidence, &rank->rank, 1, by_cpu, false};
+    struct rw_inquiry inquiry = {attempt, &suspect->evidence, &culprit->lead->rank, 1, by_cpu,
+                                 false};
     struct rw_cause found = pause ? *pause : rw_find_cause(&inquiry, draft);
-    const struct rw_cause *cause = &found;
     const struct rw_cause *on_gpu = rw_gpu_cause(span, pause || found.of_host);
-    cause = on_gpu ? on_gpu : cause;
-    if (!on_gpu && strcmp(cause->name, "compute") == 0 && !place.node &&
-        may_be_its_core(state, attempt, rank)) {
-        report_core(span, rank->rank, draft);
+    const struct rw_cause *cause = on_gpu ? on_gpu : &found;
+    bool computes = strcmp(cause->name, "compute") == 0;
+    double load = load_ratio(docket, culprit);
+    bool overloaded = !pause && !cause->of_host &&
+                      load - 1 >= EXPLAINS * span->cost_ns / span->sums[RW_SUM_PEER_WORK];
+    if (!on_gpu && computes && !overloaded && !place.node &&
+        may_be_its_core(docket->state, attempt, culprit->lead)) {
+        report_core(span, culprit->lead->rank, draft);
         return;
     }
-    double share = rw_episodes_share(&suspect->episodes, window);
-    double per_step = 1e-9 / (double)span->steps;
-    double work_s = span->sums[RW_SUM_WORK] * per_step;
-    double peer_work_s = span->sums[RW_SUM_PEER_WORK] * per_step;
-    double peer_wait_s = span->sums[RW_SUM_PEER_IDLE_MORE] * per_step;
 
-    Rw__Finding *finding = rw_draft_finding(draft, "straggler", rw_severity_of(share));
-    rw_blame(draft, finding, rank);
+    double share = rw_episodes_share(&suspect->episodes, &attempt->window);
+    Rw__Finding *finding =
+        rw_draft_finding(draft, overloaded ? "imbalance" : "straggler", rw_severity_of(share));
     RW_SET(finding, first_step, span->first_step);
     RW_SET(finding, last_step, span->last_step);
+    rw_draft_metric(draft, finding, "excess_share", share);
+    const char *comparison = say_comparison(culprit, by_cpu, finding, draft);
+    /* On shared cores its work also slows the others', which a replay cannot show. */
+    const char *hidden = by_cpu ? "" : price(docket, culprit, finding);
+    if (overloaded) {
+        blame_the_batches(culprit, load, comparison, finding, draft);
+        return;
+    }
+    for (size_t i = 0; i < culprit->ranks.count; i++)
+        rw_blame(draft, finding, attempt->ranks[culprit->ranks.items[i]]);
     finding->cause = rw_draft_text(draft, "%s", cause->name);
     finding->suggestion = rw_draft_text(draft, "%s", cause->suggestion);
-
-    const char *whole_run = "", *how = rw_episodes_steady(&suspect->episodes) ? "" : " on and off";
-    if (rw_episodes_ongoing(&suspect->episodes, window)) {
-        finding->title = rw_draft_text(draft, "rank %d (%s) is a straggler%s since step %" PRIu64,
-                                       rank->rank, rank->host, how, span->first_step);
-    } else {
-        finding->title = rw_draft_text(
-            draft, "rank %d (%s) was a straggler%s between steps %" PRIu64 " and %" PRIu64,
-            rank->rank, rank->host, how, span->first_step, span->last_step);
-        whole_run = rw_draft_text(draft, " That came to %.1f%% of the whole run.", 100 * share);
-    }
-    const char *peers =
-        suspect->peers == 1 ? "its one peer" : rw_draft_text(draft, "its %u peers", suspect->peers);
-    const char *verb_end = suspect->peers == 1 ? "s" : "", *comparison;
-    if (by_cpu) {
-        double cpu_s = 1e-9 * span->sums[RW_SUM_CPU] / span->sums[RW_SUM_CPU_STEPS];
-        double peer_cpu_s = 1e-9 * span->sums[RW_SUM_PEER_CPU] / span->sums[RW_SUM_CPU_STEPS];
-        comparison = rw_draft_text(draft,
-                                   "On cores that the ranks share, it uses %s of CPU time a step "
-                                   "between communication calls; %s use%s %s.",
-                                   rw_say_seconds(cpu_s).text, peers, verb_end,
-                                   rw_say_seconds(peer_cpu_s).text);
-        rw_draft_metric(draft, finding, "cpu_s", cpu_s);
-        rw_draft_metric(draft, finding, "peer_cpu_s", peer_cpu_s);
-    } else {
-        comparison = rw_draft_text(
-            draft, "It works %s a step between communication calls; %s work%s %s and then wait%s.",
-            rw_say_seconds(work_s).text, peers, verb_end, rw_say_seconds(peer_work_s).text,
-            verb_end);
-    }
-    const char *where = on_gpu && !rw_host_is_late(on_gpu)
-                            ? rw_say_gpu_place(state, attempt, rank->rank, on_gpu, finding, draft)
-                            : say_place(finding, pause, place, draft);
-    if (finding->location)
-        finding->title = rw_draft_text(draft, "%s, in %s", finding->title, finding->location);
+    const char *where =
+        on_gpu && !rw_host_is_late(on_gpu)
+            ? rw_say_gpu_place(docket->state, attempt, culprit->lead->rank, on_gpu, finding, draft)
+            : say_place(finding, pause, place, draft);
+    finding->title = say_title(docket, culprit, finding);
+    const char *whole_run =
+        rw_episodes_ongoing(&suspect->episodes, &attempt->window)
+            ? ""
+            : rw_draft_text(draft, " That came to %.1f%% of the whole run.", 100 * share);
     finding->description =
-        rw_draft_text(draft, "%s The difference takes %.0f%% of the step.%s%s %s", comparison,
-                      100 * span->cost_ns / span->ns, whole_run, where, cause->evidence);
-
-    rw_draft_metric(draft, finding, "compute_s", work_s);
-    rw_draft_metric(draft, finding, "peer_compute_s", peer_work_s);
-    rw_draft_metric(draft, finding, "peer_extra_wait_s", peer_wait_s);
-    rw_draft_metric(draft, finding, "excess_share", share);
-    rw_draft_metric(draft, finding, "steps", (double)span->steps);
-    rw_draft_metric(draft, finding, "peers", suspect->peers);
+        rw_draft_text(draft, "%s The difference takes %.0f%% of the step.%s%s %s%s", comparison,
+                      100 * span->cost_ns / span->ns, whole_run, where, cause->evidence, hidden);
     rw_cause_metrics(&inquiry, finding, draft);
 }
 
-static void report_doubt(const struct rw_straggler *state, const struct rw_attempt *attempt,
-                         enum rw_doubt doubt, struct rw_draft *draft)
+static void add_rank(const struct docket *docket, struct culprit *culprit, int32_t rank)
 {
-    static const char *const kinds[] = {"no_peer", "polling", "shared_cores", "noise", "root"};
-    static const char *const reasons[] = {
-        "No other rank has the same part in the calls, so more work cannot be told from a slower "
-        "machine.",
-        "The others poll with pauses in between, and a pause cannot be told from work.",
-        "The ranks have too few cores, so the order in which they get one may be all there is.",
-        "The extra time varies too much from step to step to be sure.",
-        "The extra work comes before a call that it is the root of, and no other rank has such "
-        "work."};
-    Rw__Gap *gap = NULL;
+    const struct rw_suspect *suspect = &docket->state->suspects[rank];
+    const struct rw_span *span = rw_episodes_told(&suspect->episodes, &docket->attempt->window);
+    RW_PUSH(culprit->ranks, rank);
+    if (!culprit->lead || span->cost_ns > culprit->span->cost_ns)
+        *culprit =
+            (struct culprit){docket->attempt->ranks[rank],
+                             suspect,
+                             span,
+                             {culprit->ranks.items, culprit->ranks.count, culprit->ranks.capacity},
+                             culprit->on_host};
+}
+
+static int compare_culprits(const void *left, const void *right)
+{
+    const struct culprit *a = left, *b = right;
+    if (a->span->cost_ns != b->span->cost_ns)
+        return a->span->cost_ns < b->span->cost_ns ? 1 : -1;
+    return a->lead->rank - b->lead->rank;
+}
+
+/* Fills `culprits`, the worst first. A host all of whose ranks are named is one. */
+static void gather(struct docket *docket, struct culprit *culprits)
+{
+    const struct rw_attempt *attempt = docket->attempt;
+    struct rw_map hosts = {0};
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
-        const struct rw_suspect *suspect = &state->suspects[rank];
-        if (suspect->doubted_ns[doubt] <= DOUBTED * (double)attempt->window.total_ns ||
-            suspect->episodes.counted.steps)
+        if (!attempt->ranks[rank])
             continue;
-        if (!gap)
-            gap = rw_draft_gap(draft, kinds[doubt], true, NULL);
-        RW_APPEND(draft, gap, ranks, (int32_t)rank);
+        uint64_t key = rw_mix_text(0, attempt->ranks[rank]->host);
+        struct culprit *host = rw_map_get(&hosts, key);
+        if (!host)
+            rw_map_put(&hosts, key, host = rw_calloc(1, sizeof(*host)));
+        host->on_host++;
+        if (docket->named[rank])
+            add_rank(docket, host, (int32_t)rank);
     }
-    if (gap)
-        gap->description = rw_draft_text(
-            draft, "%s seems to wait for %s, which %s not blamed. %s",
-            2 * gap->n_ranks > attempt->world_size ? "At one time or another the job" : "The job",
-            rw_say_ranks(gap->ranks, gap->n_ranks).text, gap->n_ranks == 1 ? "is" : "are",
-            reasons[doubt]);
+    size_t cursor = 0;
+    for (struct culprit *host; (host = rw_map_next(&hosts, &cursor));) {
+        if (host->ranks.count == host->on_host) {
+            culprits[docket->count++] = *host;
+            continue;
+        }
+        for (size_t i = 0; i < host->ranks.count; i++)
+            add_rank(docket, &culprits[docket->count++], host->ranks.items[i]);
+        free(host->ranks.items);
+    }
+    rw_map_clear(&hosts, free);
+    qsort(culprits, docket->count, sizeof(*culprits), compare_culprits);
 }
 
-/* For what the test for one slow rank lets through: a slow majority, a slow stage, a fault on some
- * steps only. */
-static void report_unevenness(const struct rw_straggler *state, const struct rw_attempt *attempt,
-                              struct rw_draft *draft)
+void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
+                         bool *named, struct rw_draft *draft)
 {
-    double *shares = rw_calloc(attempt->world_size, sizeof(*shares)),
-           least_ns = (double)attempt->window.total_ns / 2;
-    size_t known = 0, alone = 0;
-    for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
-        alone += state->suspects[rank].alone;
-        if (state->suspects[rank].seen_ns > least_ns)
-            shares[known++] = state->suspects[rank].work_ns / state->suspects[rank].seen_ns;
-    }
-    double most = known ? rw_select(shares, known, known - 1) : 0;
-    double little = known ? rw_select(shares, known, (known - 1) / 4) : 0;
-    /* A server has less to do than its workers by design. Workers that never wait for one another
-     * could differ in speed unseen. */
-    for (uint32_t rank = 0;
-         alone == 1 && known > 2 && most < NEVER_WAITS && rank < attempt->world_size; rank++)
-        if (state->suspects[rank].alone &&
-            state->suspects[rank].work_ns <=
-                little * state->suspects[rank].seen_ns * (1 + DBL_EPSILON))
-            little = rw_select(shares, known, 1 + (known - 2) / 4);
-    free(shares);
-    if (most - little < UNEVEN || attempt->window.total < RW_FEWEST_SLICES)
-        return;
-
-    Rw__Gap *gap = rw_draft_gap(draft, "uneven", true, NULL);
+    const struct rw_attempt *attempt = pricer->attempt;
+    size_t count = 0;
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         const struct rw_suspect *suspect = &state->suspects[rank];
-        if (suspect->seen_ns > least_ns &&
-            suspect->work_ns / suspect->seen_ns > most - (most - little) / 3)
-            RW_APPEND(draft, gap, ranks, (int32_t)rank);
+        count += named[rank] = suspect->episodes.counted.steps
+                                   ? suspect->blamed
+                                   : rw_episodes_told(&suspect->episodes, &attempt->window) != NULL;
     }
-    gap->description =
-        rw_draft_text(draft,
-                      "The work is uneven: %.0f%% of the time on %s, and %.0f%% on others. No rank "
-                      "is blamed, as none is seen to hold its peers up step after step; a "
-                      "checkpoint, a long stage or uneven batches look like this.",
-                      100 * most, rw_say_ranks(gap->ranks, gap->n_ranks).text, 100 * little);
-}
-
-void rw_straggler_report(const void *pointer, const struct rw_attempt *attempt,
-                         struct rw_draft *draft)
-{
-    const struct rw_straggler *state = pointer;
-    size_t said = draft->report->n_findings + draft->report->n_gaps;
-    for (uint32_t rank = 0; rank < attempt->world_size; rank++)
-        if (state->suspects[rank].episodes.counted.steps)
-            report_culprit(state, attempt->ranks[rank], attempt, draft);
-    for (int doubt = 0; doubt < RW_DOUBT_COUNT; doubt++)
-        report_doubt(state, attempt, doubt, draft);
-    if (draft->report->n_findings + draft->report->n_gaps == said)
-        report_unevenness(state, attempt, draft);
-    if (attempt->world_size == 1)
-        rw_draft_gap(
-            draft, "not_compared", true,
-            rw_draft_text(draft, "The job has one rank, so there is none to compare it with."));
-    else if (2 * state->compared < state->looks)
-        rw_draft_gap(draft, "not_compared", true,
-                     rw_draft_text(draft, "For most of the run there were no two ranks to compare "
-                                          "that make the same calls and were both seen."));
+    if (!count)
+        return;
+    struct docket docket = {state, pricer, attempt, draft, named, 0, 0};
+    struct culprit *culprits = rw_calloc(count, sizeof(*culprits));
+    gather(&docket, culprits);
+    for (size_t i = 0; i < docket.count; i++) {
+        report_culprit(&docket, &culprits[i]);
+        free(culprits[i].ranks.items);
+    }
+    free(culprits);
 }

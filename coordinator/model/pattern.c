@@ -15,6 +15,9 @@
 /* A rarer call closes a step of up to this many like parts, such as layers. */
 #define MAX_PARTS 16
 
+/* Sends with this much work between them are of different micro-batches. */
+#define BATCH_WORK_NS (100 * RW_US)
+
 struct occurrence {
     uint32_t symbol;
     uint32_t index;
@@ -22,6 +25,7 @@ struct occurrence {
 
 struct candidate {
     struct rw_pattern pattern;
+    size_t calls;
     size_t repeats;
     int64_t first_ns;
     int64_t last_ns;
@@ -78,6 +82,7 @@ static struct candidate measure(const struct rw_beat *beats, const struct occurr
 {
     struct candidate candidate = {
         .pattern = {.marker = beats[list[count - 1].index], .which = which},
+        .calls = count,
         .first_ns = beats[list[0].index].time_ns,
         .last_ns = beats[list[count - 1].index].time_ns};
     struct rw_pattern *pattern = &candidate.pattern;
@@ -126,10 +131,45 @@ static bool marks_better(const struct candidate *a, const struct candidate *b)
     return a->repeats != b->repeats ? a->repeats < b->repeats : a->last_ns > b->last_ns;
 }
 
+/* Whether the rank sends again and again, with work between and before it hears anything, as the
+ * first stage of a pipeline does. */
+static bool feeds_a_pipeline(const struct rw_beat *beats, size_t count)
+{
+    size_t runs = 0;
+    for (const struct rw_beat *beat = beats, *sent = NULL; beat < beats + count; beat++) {
+        runs += beat->op == RW_OP_SEND && sent && sent->symbols[1] == beat->symbols[1] &&
+                beat->work_ns - sent->work_ns >= BATCH_WORK_NS;
+        sent = beat->op == RW_OP_SEND ? beat : beat->op == RW_OP_RECV ? NULL : sent;
+    }
+    return runs >= 3;
+}
+
+static bool is_message(const struct candidate *candidate)
+{
+    return rw_ops[candidate->pattern.marker.op].sync == RW_SYNC_MESSAGE;
+}
+
+/* Micro-batches come in bursts, so only the commonest collective that is rarer than they are has a
+ * pipeline's period. NULL if there is none. */
+static const struct candidate *find_pipeline_step(const struct candidate *candidates, size_t count)
+{
+    size_t messages = SIZE_MAX;
+    for (size_t i = 0; i < count; i++)
+        if (is_message(&candidates[i]) && candidates[i].calls < messages)
+            messages = candidates[i].calls;
+    const struct candidate *best = NULL;
+    for (const struct candidate *other = candidates; other < candidates + count; other++)
+        if (messages < SIZE_MAX && 3 * other->calls < 2 * messages &&
+            (!best || other->repeats > best->repeats))
+            best = other;
+    return best;
+}
+
 /* Loops nest: layers and micro-batches inside a step, logging and checkpoints around it. The step
  * is the slowest cycle that reduces gradients, or else the fastest cycle. A call that closes a few
  * of those is taken for the end of a step, unless it comes every 5, 10 or 15, as logging does. */
-static const struct candidate *choose(const struct candidate *candidates, size_t count)
+static const struct candidate *choose(const struct candidate *candidates, size_t count,
+                                      bool pipeline)
 {
     const struct candidate *base = &candidates[0], *end = candidates + count;
     for (const struct candidate *other = candidates; other < end; other++) {
@@ -138,6 +178,9 @@ static const struct candidate *choose(const struct candidate *candidates, size_t
                                                  : gradients == (period_ratio(other, base) > 1))
             base = other;
     }
+    const struct candidate *step = pipeline ? find_pipeline_step(candidates, count) : NULL;
+    if (step && step->repeats < base->repeats)
+        base = step;
     const struct candidate *outer = base;
     for (const struct candidate *other = candidates; other < end; other++) {
         double ratio = (double)base->repeats / (double)other->repeats;
@@ -184,7 +227,7 @@ static bool find_by_symbol(const struct rw_beat *beats, size_t count, int which,
             candidates.items[kept++] = *candidate;
     }
     if (kept)
-        *pattern = choose(candidates.items, kept)->pattern;
+        *pattern = choose(candidates.items, kept, feeds_a_pipeline(beats, count))->pattern;
     free(candidates.items);
     free(list);
     return kept > 0;

@@ -84,7 +84,8 @@ struct rw_slice {
 #define RW_WINDOW_SLICES 108
 #define RW_SPOT_SLICES 36
 
-/* The latest slices after warm-up, oldest first. */
+/* The latest slices after warm-up, oldest first. It begins anew when they turn out to have been
+ * only parts of steps. */
 struct rw_window {
     struct rw_slice slices[RW_WINDOW_SLICES];
     size_t count;

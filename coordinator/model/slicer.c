@@ -138,6 +138,15 @@ static struct rw_cpu_use cpu_use(const struct rw_rank *rank, const struct rw_sli
         (float)(after->others_run_queue_ns - before->others_run_queue_ns) / span_ns};
 }
 
+static void empty_window(struct rw_window *window)
+{
+    for (size_t i = 0; i < window->count; i++) {
+        free(window->slices[i].cells);
+        free(window->slices[i].spots.items);
+    }
+    window->count = 0;
+}
+
 static void add_to_window(struct rw_attempt *attempt, struct rw_slice slice)
 {
     for (uint32_t i = 0; i < attempt->world_size; i++) {
@@ -152,6 +161,9 @@ static void add_to_window(struct rw_attempt *attempt, struct rw_slice slice)
     }
     rw_gpus_fill(attempt, &slice);
     struct rw_window *window = &attempt->window;
+    if (window->count && slice.loop != window->slices[window->count - 1].loop &&
+        (!slice.loop || slice.loop == attempt->steps.revised_epoch))
+        empty_window(window);
     if (window->count == RW_WINDOW_SLICES) {
         free(window->slices[0].cells);
         memmove(window->slices, window->slices + 1, --window->count * sizeof(slice));
@@ -189,9 +201,6 @@ void rw_slicer_clear(struct rw_attempt *attempt)
 {
     for (size_t i = 0; i < attempt->open_slices.count; i++)
         free(attempt->open_slices.items[i].cells);
-    for (size_t i = 0; i < attempt->window.count; i++) {
-        free(attempt->window.slices[i].cells);
-        free(attempt->window.slices[i].spots.items);
-    }
-    attempt->open_slices.count = attempt->window.count = 0;
+    attempt->open_slices.count = 0;
+    empty_window(&attempt->window);
 }

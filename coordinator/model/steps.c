@@ -118,6 +118,7 @@ static void review(struct rw_steps *steps, bool last)
                (better.stride != steps->pattern.stride ||
                 better.marker.symbols[0] != steps->pattern.marker.symbols[0])) {
         adopt(steps, &better); /* what looked like a step was a part of one */
+        steps->revised_epoch = steps->epoch;
     }
     steps->review_beats = steps->beats + rw_max(1, (int64_t)count / 8);
     steps->review_ns = now_ns + SETTLED_NS / 8;

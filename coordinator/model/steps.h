@@ -36,6 +36,7 @@ struct rw_steps {
     bool found;
     struct rw_pattern pattern;
     uint32_t epoch;
+    uint32_t revised_epoch; /* the latest that took the steps before it for parts of one */
     uint32_t loops;
     uint64_t loop_first_step;
     uint32_t markers; /* since the last boundary */

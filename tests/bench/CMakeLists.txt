@@ -7,3 +7,6 @@ target_link_libraries(tensor_pass PRIVATE rw_tensor)
 file(GLOB scenarios CONFIGURE_DEPENDS accuracy/sim_*.c)
 add_executable(simulate accuracy/simulate.c accuracy/baselines.c ${scenarios})
 target_link_libraries(simulate PRIVATE test_simulator)
+
+add_executable(blame_simply accuracy/blame_simply.c accuracy/baselines.c)
+target_link_libraries(blame_simply PRIVATE rw_model rw_ingest)

@@ -1,15 +1,15 @@
-/* Two simple rules that people use to find a slow rank. Each names a rank, or -1 if none stands
- * out. */
+/* Two simple rules that people use to find a slow rank, fed with the same frames as the analysis.
+ */
 #ifndef RW_BENCH_BASELINES_H
 #define RW_BENCH_BASELINES_H
 
-#include "simulator.h"
+#include "wire.pb-c.h"
 
-struct baselines {
-    int last_to_arrive;
-    int least_in_calls;
-};
+struct baselines *baselines_create(void);
+void baselines_feed(void *baselines, int64_t time_ns, const Rw__Frame *frame);
 
-struct baselines find_baselines(const struct sim *sim);
+/* Prints each rule's rank, or -1 where none stands out, as members of a JSON object. Destroys it.
+ */
+void baselines_finish(struct baselines *baselines);
 
 #endif

@@ -27,3 +27,7 @@ class Case:
     without_fault: Callable[[Path], Run] | None = None  # the same job, to check the price
     busy: bool = False  # it fills a core or changes the machine, and so runs alone
     notes: dict = field(default_factory=dict)  # what was drawn, for the list of misses
+    # The step time that a price is checked with.
+    step_s: Callable[[Run], float] = lambda done: done.report["job"]["step_s"]
+    # `run` may fill in delay_s, from the onset or a hang's timeout to the announcement, and step_s.
+    timing: dict = field(default_factory=dict)

@@ -2,7 +2,8 @@
  * what was found, and whom two simpler rules would blame.
  *
  * usage: simulate FIRST_SEED COUNT [NAME_PREFIX [MOST_RANKS]]
- * Each scenario whose name begins so is played COUNT times. With no arguments it lists them. */
+ * Each scenario whose name begins so is played COUNT times. With no arguments it lists them.
+ * With SIMULATE_SAYS set, the findings' words go to stderr. */
 #include "scenario.h"
 
 #include "baselines.h"
@@ -18,6 +19,14 @@ static const struct scenario *const tables[] = {
 /* Large jobs take long, so they are the fewer. */
 static const int sizes[] = {4,  4,  4,  8,  8,  8,  8,  8,   16,  16,
                             16, 16, 32, 32, 32, 64, 64, 128, 256, 1024};
+
+static struct baselines *baselines;
+
+static void tap(struct sim *sim, int64_t time_ns, const Rw__Frame *frame)
+{
+    (void)sim;
+    baselines_feed(baselines, time_ns, frame);
+}
 
 static void print_fault(const char *kind, const char *cause, const int32_t *ranks, size_t count,
                         double speedup)
@@ -39,6 +48,8 @@ static void print_findings(const Rw__Report *report)
         print_fault(finding->kind, finding->cause, finding->ranks, finding->n_ranks,
                     finding->expected_speedup);
         printf("}");
+        if (getenv("SIMULATE_SAYS"))
+            fprintf(stderr, "%s: %s\n", finding->title, finding->description);
     }
     printf("], \"gaps\": [");
     for (size_t i = 0; i < report->n_gaps; i++)
@@ -53,14 +64,15 @@ static void play(const struct scenario *scenario, uint64_t seed, int most_ranks)
     trial.size = (int)rw_min(most_ranks, sizes[random_bits(&trial.random) % RW_COUNT_OF(sizes)]);
     scenario->play(&trial);
     struct sim *sim = trial.sim;
-    struct baselines baselines = find_baselines(sim);
+    baselines = baselines_create();
+    sim->tap = tap;
     const Rw__Report *report = sim_report(sim);
 
     printf("{\"name\": \"%s\", \"seed\": %" PRIu64
-           ", \"size\": %d, \"notes\": \"%s\", \"allowed\": [\"%s\"], \"last_to_arrive\": %d, "
-           "\"least_in_calls\": %d, ",
-           scenario->name, seed, sim->size, trial.notes, trial.allowed ? trial.allowed : "",
-           baselines.last_to_arrive, baselines.least_in_calls);
+           ", \"size\": %d, \"notes\": \"%s\", \"allowed\": [\"%s\"], ",
+           scenario->name, seed, sim->size, trial.notes, trial.allowed ? trial.allowed : "");
+    baselines_finish(baselines);
+    printf(", \"announced\": %d, ", sim->announced);
     if (trial.first_step >= 0)
         printf("\"first_step\": %d, ", trial.first_step);
     if (sim->announced && trial.onset_ms > 0)

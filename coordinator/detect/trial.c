@@ -1,0 +1,142 @@
+#include "trial.h"
+
+#include "stats.h"
+
+#include <math.h>
+
+/* A root works alone if the others work less than this share of its time. */
+#define ALONE 0.25
+
+/* What a root does before it hands out data, where the others do next to nothing, is its role. */
+static double root_duty_ns(struct rw_peers *peers, size_t member, size_t slice)
+{
+    double own_ns = rw_peers_own(peers, RW_AS_ROOT, member, slice);
+    if (!(own_ns > 0))
+        return 0;
+    double others_ns = rw_peers_others(peers, RW_HANDING_OUT, member, slice);
+    return others_ns < ALONE * own_ns ? own_ns - others_ns : 0;
+}
+
+double rw_excess_ns(const struct rw_trial *trial, size_t member, size_t slice)
+{
+    struct rw_peers *peers = trial->peers;
+    if (trial->pause != RW_WORK)
+        return rw_peers_own(peers, trial->pause, member, slice) -
+               rw_peers_others(peers, trial->pause, member, slice);
+    if (trial->stretch > 0)
+        return trial->stretch * (rw_peers_own(peers, RW_WORK_CPU, member, slice) -
+                                 rw_peers_others(peers, RW_WORK_CPU, member, slice) -
+                                 root_duty_ns(peers, member, slice));
+    return rw_peers_own(peers, RW_WORK, member, slice) -
+           rw_peers_own(peers, RW_POLLING, member, slice) - root_duty_ns(peers, member, slice) -
+           rw_peers_others(peers, RW_WORK, member, slice);
+}
+
+double rw_typical_share(const struct rw_peers *peers, enum rw_measure measure)
+{
+    double *shares = rw_calloc(peers->count, sizeof(*shares));
+    size_t known = 0;
+    for (size_t member = 0; member < peers->count; member++) {
+        double sum_ns = 0, length_ns = 0;
+        for (size_t slice = 0; slice < peers->slice_count; slice++) {
+            double own_ns = rw_peers_own(peers, measure, member, slice);
+            if (!isnan(own_ns)) {
+                sum_ns += own_ns;
+                length_ns += rw_slice_ns(&peers->slices[slice]);
+            }
+        }
+        if (length_ns > 0)
+            shares[known++] = sum_ns / length_ns;
+    }
+    double share = known ? rw_select(shares, known, (known - 1) / 2) : NAN;
+    free(shares);
+    return share;
+}
+
+bool rw_work_is_on_cpu(const struct rw_peers *peers)
+{
+    double work = rw_typical_share(peers, RW_WORK);
+    return rw_typical_share(peers, RW_BLOCKED) < work / 2 &&
+           !(rw_typical_share(peers, RW_GPU_WORK) > work / 2);
+}
+
+bool rw_may_be_scheduling(const struct rw_trial *trial, size_t member, double excess)
+{
+    return trial->crowded && trial->stretch == 0 &&
+           !(rw_peers_lead(trial->peers, RW_BLOCKED, member) >= excess / 2) &&
+           !(rw_peers_lead(trial->peers, RW_GPU_WORK, member) >= excess / 2);
+}
+
+bool rw_is_felt(struct rw_peers *peers, size_t member, double excess, double most_idle)
+{
+    return most_idle - rw_peers_lead(peers, RW_IDLE, member) >= RW_FELT * excess;
+}
+
+double rw_most_idle(struct rw_peers *peers)
+{
+    double most = 0;
+    for (size_t member = 0; member < peers->count; member++)
+        most = fmax(most, rw_peers_lead(peers, RW_IDLE, member));
+    return most;
+}
+
+static void add_gpu_sums(struct rw_peers *peers, size_t member, size_t index, double *sums)
+{
+    const struct rw_slice *slice = &peers->slices[index];
+    const struct rw_gpu_use *gpu = &slice->cells[peers->members[member].rank].gpu;
+    sums[RW_SUM_ON_GPU] = gpu->communicates ? rw_slice_ns(slice) : 0;
+    double peer_ns = rw_peers_others(peers, RW_GPU_WORK, member, index);
+    if (!isnan(gpu->computing_ns + peer_ns)) {
+        sums[RW_SUM_GPU_STEPS] = (double)slice->steps;
+        sums[RW_SUM_GPU] = gpu->computing_ns;
+        sums[RW_SUM_PEER_GPU] = peer_ns;
+    }
+    double peer_cycles = rw_peers_others(peers, RW_GPU_CYCLES, member, index);
+    if (!isnan(gpu->sm_mhz + peer_cycles)) {
+        sums[RW_SUM_CLOCKED] = rw_slice_ns(slice);
+        sums[RW_SUM_CYCLES] = rw_peers_own(peers, RW_GPU_CYCLES, member, index);
+        sums[RW_SUM_PEER_CYCLES] = peer_cycles;
+        sums[RW_SUM_THROTTLED] = gpu->throttled ? rw_slice_ns(slice) : 0;
+    }
+}
+
+void rw_record_excess(const struct rw_trial *trial, size_t member, struct rw_stretch stretch)
+{
+    struct rw_peers *peers = trial->peers;
+    struct rw_suspect *suspect = &trial->state->suspects[peers->members[member].rank];
+    uint64_t base = peers->slices[0].number;
+    size_t slice = rw_episodes_begin(&suspect->episodes, base + stretch.first) - base;
+    if (!suspect->episodes.current.steps && !suspect->episodes.counted.steps) {
+        rw_locator_clear(&suspect->locator);
+        suspect->evidence = (struct rw_evidence){0};
+    }
+    for (; slice < stretch.end; slice++) {
+        double cost_ns = rw_excess_ns(trial, member, slice);
+        if (isnan(cost_ns))
+            continue;
+        for (int measure = 0; measure < RW_MEASURE_COUNT; measure++)
+            rw_measured_add(&suspect->evidence.of[measure],
+                            (struct rw_measured){rw_peers_own(peers, measure, member, slice),
+                                                 rw_peers_others(peers, measure, member, slice),
+                                                 cost_ns, (double)peers->slices[slice].steps});
+        double peer_work_ns = rw_peers_others(peers, RW_WORK, member, slice);
+        double sums[RW_EPISODE_SUMS] = {
+            [RW_SUM_WORK] = rw_peers_own(peers, RW_WORK, member, slice),
+            [RW_SUM_PEER_WORK] = peer_work_ns,
+            [RW_SUM_PEER_IDLE_MORE] = rw_peers_others(peers, RW_IDLE, member, slice) -
+                                      rw_peers_own(peers, RW_IDLE, member, slice),
+            [RW_SUM_LOADING] = rw_peers_own(peers, RW_LOADER, member, slice),
+            [RW_SUM_PEER_LOADING] = rw_peers_others(peers, RW_LOADER, member, slice),
+            [RW_SUM_COLLECTING] = rw_peers_own(peers, RW_COLLECTOR, member, slice),
+            [RW_SUM_PEER_COLLECTING] = rw_peers_others(peers, RW_COLLECTOR, member, slice)};
+        add_gpu_sums(peers, member, slice, sums);
+        if (trial->stretch > 0) {
+            sums[RW_SUM_CPU_STEPS] = (double)peers->slices[slice].steps;
+            sums[RW_SUM_CPU] = rw_peers_own(peers, RW_WORK_CPU, member, slice);
+            sums[RW_SUM_PEER_CPU] = rw_peers_others(peers, RW_WORK_CPU, member, slice);
+        }
+        rw_episodes_add(&suspect->episodes, &peers->slices[slice], cost_ns, sums);
+        rw_locator_add(&suspect->locator, trial->attempt, peers, member, slice, cost_ns);
+    }
+    suspect->peers = peers->count - 1;
+}
