@@ -11,12 +11,19 @@
 
 /* Each sees, in the draft, the findings of those before it. */
 static const struct rw_detector *const detectors[] = {
-    &rw_hang_detector,       &rw_non_finite_detector,
-    &rw_divergence_detector, &rw_gradient_outlier_detector,
-    &rw_slow_link_detector,  &rw_network_bound_detector,
-    &rw_pace_detector,       &rw_gradient_health_detector,
-    &rw_gpu_adviser,         &rw_bottleneck_detector,
-    &rw_views_detector,      &rw_present_detector,
+    &rw_hang_detector,
+    &rw_non_finite_detector,
+    &rw_divergence_detector,
+    &rw_gradient_outlier_detector,
+    &rw_slow_link_detector,
+    &rw_network_bound_detector,
+    &rw_pace_detector,
+    &rw_binding_detector,
+    &rw_gradient_health_detector,
+    &rw_gpu_adviser,
+    &rw_bottleneck_detector,
+    &rw_views_detector,
+    &rw_present_detector,
 };
 
 #define DETECTOR_COUNT RW_COUNT_OF(detectors)

@@ -29,6 +29,7 @@ struct rw_detector {
 };
 
 extern const struct rw_detector rw_pace_detector;
+extern const struct rw_detector rw_binding_detector;
 extern const struct rw_detector rw_network_bound_detector;
 extern const struct rw_detector rw_non_finite_detector;
 extern const struct rw_detector rw_divergence_detector;

@@ -1,5 +1,7 @@
 #include "pauses.h"
 
+#include "stats.h"
+
 #include <math.h>
 
 /* Of the time: half of the least excess that is `medium`. */
@@ -11,6 +13,7 @@
 /* Collections that strike ranks at random now and then favour one. This is how likely that may be
  * in one window, and less the more windows a run has had. */
 #define MAX_CHANCE 1e-3
+#define MAX_CHANCE_OF_ANY 1e-5 /* for pauses of no known kind, which all noise has */
 
 /* The gaps between even pauses differ by a slice, or by this share. It is also about how likely one
  * more such gap is by chance. */
@@ -29,7 +32,8 @@
 /* Of the slice: a pause in work on a core must be longer than a slow spell of the core. */
 #define LONG_CPU_PAUSE 0.33
 
-/* Off the CPU and in little noise, a pause is long from this share, and this many deviations. */
+/* Off the CPU, a pause of no known kind is long from this share. It must be this many deviations.
+ */
 #define SHORT_PAUSE 0.025
 #define PAUSE_SCORE 6.0
 
@@ -55,6 +59,7 @@ static double lead_ns(struct rw_peers *peers, enum rw_measure measure, size_t me
 /* One member's long pauses. */
 struct pauses {
     struct rw_stretch stretch;
+    double max_chance;
     size_t count;
     size_t runs;      /* of slices in a row */
     size_t last_run;  /* its first slice */
@@ -76,7 +81,9 @@ static bool is_pause(struct rw_peers *peers, const struct rule *rule, size_t mem
 
 static struct pauses long_pauses(struct rw_peers *peers, const struct rule *rule, size_t member)
 {
-    struct pauses pauses = {.least_gap = RW_WINDOW_SLICES};
+    struct pauses pauses = {.least_gap = RW_WINDOW_SLICES,
+                            .max_chance =
+                                rule->measure == RW_WORK ? MAX_CHANCE_OF_ANY : MAX_CHANCE};
     for (size_t slice = 0; slice < peers->slice_count; slice++) {
         if (!is_pause(peers, rule, member, slice))
             continue;
@@ -98,6 +105,12 @@ static struct pauses long_pauses(struct rw_peers *peers, const struct rule *rule
     return pauses;
 }
 
+static bool is_even(const struct pauses *pauses)
+{
+    return (double)pauses->most_gap - (double)pauses->least_gap <=
+           fmax(1, EVEN * (double)pauses->least_gap);
+}
+
 /* A bound on the chance that any of the members gets these pauses, of `all` that fall at random. */
 static double chance_of(const struct pauses *pauses, size_t all, size_t members)
 {
@@ -106,9 +119,7 @@ static double chance_of(const struct pauses *pauses, size_t all, size_t members)
     for (size_t i = 1; i <= pauses->count; i++)
         chance *= share * (rest + (double)i) / (double)i;
     chance /= 1 - rest * share / ((own + 1) * (1 - share)); /* for the still larger counts */
-    double unevenness = (double)(pauses->most_gap - pauses->least_gap);
-    bool even = unevenness <= fmax(1, EVEN * (double)pauses->least_gap);
-    return even ? chance * pow(EVEN, (double)pauses->runs - 2) : chance;
+    return is_even(pauses) ? chance * pow(EVEN, (double)pauses->runs - 2) : chance;
 }
 
 static bool holds_up(const struct rw_peers *peers, const struct pauses *pauses, size_t all)
@@ -117,7 +128,7 @@ static bool holds_up(const struct rw_peers *peers, const struct pauses *pauses, 
     double windows = 1 + (double)peers->slices->number / RW_WINDOW_SLICES;
     return pauses->count >= FEWEST_PAUSES && pauses->runs >= FEWEST_RUNS &&
            (double)pauses->count >= STANDS_OUT * usual &&
-           chance_of(pauses, all, peers->count) * windows <= MAX_CHANCE &&
+           chance_of(pauses, all, peers->count) * windows <= pauses->max_chance &&
            pauses->paused_ns >= EXPLAINS * pauses->worked_ns &&
            pauses->worked_ns >= EXPLAINS * pauses->paused_ns &&
            pauses->waited_ns >= FELT * pauses->paused_ns;
@@ -138,16 +149,19 @@ static struct rw_stretch find_stretch(const struct rw_peers *peers, const struct
     return stretch;
 }
 
-static void spare_chores(struct rw_peers *peers, struct rule *rule)
+/* Returns how many of them still count as the noise that others must stand out from. */
+static size_t spare_chores(struct rw_peers *peers, struct rule *rule)
 {
     if (peers->members[0].rank != 0)
-        return;
+        return 0;
     struct pauses pauses = long_pauses(peers, rule, 0);
-    if (pauses.runs > 1 && pauses.count == pauses.runs &&
-        CHORE_ONE_IN * (double)(pauses.runs - 1) > (double)(pauses.last_run - pauses.stretch.first))
-        return;
-    for (size_t slice = 0; pauses.count < 2 * pauses.runs && slice < peers->slice_count; slice++)
+    if (pauses.count >= 2 * pauses.runs ||
+        (pauses.runs > 1 && CHORE_ONE_IN * (double)(pauses.runs - 1) >
+                                (double)(pauses.last_run - pauses.stretch.first)))
+        return 0;
+    for (size_t slice = 0; slice < peers->slice_count; slice++)
         rule->chores[slice] = is_pause(peers, rule, 0, slice);
+    return is_even(&pauses) ? 0 : pauses.count;
 }
 
 /* The deviation of the members' leads, as a share of the slice. It is by their lowest quarter, as a
@@ -171,12 +185,14 @@ static double noise_of(struct rw_peers *peers)
 void rw_find_pauses(struct rw_peers *peers, enum rw_measure measure, bool on_cpu,
                     struct rw_stretch *stretches)
 {
-    struct rule rule = {
-        measure, measure == RW_WORK && on_cpu ? LONG_CPU_PAUSE : LONG_PAUSE, {false}};
-    if (measure == RW_WORK)
-        spare_chores(peers, &rule);
-    struct pauses *pauses = rw_calloc(peers->count, sizeof(*pauses));
+    struct rule rule = {measure, LONG_PAUSE, {false}};
     size_t all = 0;
+    if (measure == RW_WORK) {
+        rule.least = fmax(on_cpu ? LONG_CPU_PAUSE : SHORT_PAUSE, PAUSE_SCORE * noise_of(peers));
+        all = spare_chores(peers, &rule);
+    }
+    struct pauses *pauses = rw_calloc(peers->count, sizeof(*pauses));
+
     for (size_t member = 0; member < peers->count; member++) {
         pauses[member] = long_pauses(peers, &rule, member);
         all += pauses[member].count;

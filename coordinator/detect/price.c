@@ -18,6 +18,23 @@ struct times {
     bool hidden_work;
 };
 
+static const struct rw_what_if as_it_was;
+
+/* The cuts' times with these changes, which the caller frees; NULL if it cannot be played. */
+static double *play_all(const struct rw_rehearsal *rehearsal, const struct rw_what_if *what_if,
+                        double *lost_ns)
+{
+    const struct rw_take *take = rehearsal->script.take;
+    struct rw_durations *durations = rw_calloc(rw_take_legs(take), sizeof(*durations));
+    double *cuts_ns = rw_calloc(take->world_size, (RW_TAKE_SLICES + 1) * sizeof(double));
+    *lost_ns = rw_what_if_apply(what_if, &rehearsal->likes, durations);
+    bool played = rw_script_play(&rehearsal->script, durations, cuts_ns);
+    free(durations);
+    if (!played)
+        free(cuts_ns);
+    return played ? cuts_ns : NULL;
+}
+
 /* Adds the take's slices that lie in the scope. */
 static void play_take(const struct rw_rehearsal *rehearsal, struct rw_scope scope,
                       const struct rw_what_if *what_if, struct times *times)
@@ -28,26 +45,25 @@ static void play_take(const struct rw_rehearsal *rehearsal, struct rw_scope scop
         first++;
     while (end > first && take->first_steps[end] - 1 > scope.last_step)
         end--;
-    if (first == end)
+    if (first == end || !rehearsal->plain_ns)
         return;
-    struct rw_durations *durations = rw_calloc(rw_take_legs(take), sizeof(*durations));
-    double *cuts_ns = rw_calloc(take->world_size, (RW_TAKE_SLICES + 1) * sizeof(double));
-    double lost_ns = rw_what_if_apply(what_if, &rehearsal->likes, durations);
-    bool played = rw_script_play(&rehearsal->script, durations, cuts_ns);
-    for (size_t rank = 0; played && rank < take->world_size; rank++) {
+    double lost_ns = 0, *changed_ns = what_if ? play_all(rehearsal, what_if, &lost_ns) : NULL;
+    const double *cuts_ns = what_if ? changed_ns : rehearsal->plain_ns;
+    double *spans_ns = rw_calloc(take->world_size, sizeof(*spans_ns));
+    for (size_t rank = 0; cuts_ns && rank < take->world_size; rank++) {
         const double *own = cuts_ns + rank * (RW_TAKE_SLICES + 1);
-        double span_ns = own[end] - own[first];
-        if (!isnan(span_ns) && (!scope.ranks || scope.ranks[rank]))
-            cuts_ns[known++] = span_ns;
+        spans_ns[known] = own[end] - own[first];
+        known += !isnan(spans_ns[known]) && (!scope.ranks || scope.ranks[rank]);
     }
     if (known) {
-        times->real_ns += (double)(take->cuts_ns[end] - take->cuts_ns[first]);
-        times->replayed_ns += rw_median(cuts_ns, known);
-        times->lost_ns += lost_ns;
+        double real_ns = (double)(take->cuts_ns[end] - take->cuts_ns[first]);
+        times->real_ns += real_ns;
+        times->replayed_ns += rw_median(spans_ns, known);
+        times->lost_ns += lost_ns * (double)(end - first) / (double)take->slice_count;
         times->hidden_work |= rehearsal->likes.hidden_work;
     }
-    free(cuts_ns);
-    free(durations);
+    free(spans_ns);
+    free(changed_ns);
 }
 
 static struct times play(const struct rw_pricer *pricer, struct rw_scope scope,
@@ -61,7 +77,8 @@ static struct times play(const struct rw_pricer *pricer, struct rw_scope scope,
 
 static double error_of(const struct rw_pricer *pricer, struct rw_scope scope)
 {
-    struct times plain = play(pricer, scope, &(struct rw_what_if){0});
+    scope.ranks = NULL;
+    struct times plain = play(pricer, scope, NULL);
     return plain.real_ns > 0 ? fabs(plain.replayed_ns / plain.real_ns - 1) : NAN;
 }
 
@@ -77,6 +94,7 @@ void rw_pricer_init(struct rw_pricer *pricer, const struct rw_takes *takes,
         rw_script_prepare(&pricer->takes[i].script,
                           i < takes->kept.count ? &takes->kept.items[i] : &pricer->newest);
         rw_likes_find(&pricer->takes[i].likes, &pricer->takes[i].script);
+        pricer->takes[i].plain_ns = play_all(&pricer->takes[i], &as_it_was, &(double){0});
     }
     pricer->error = error_of(pricer, whole_run);
 }
@@ -86,6 +104,7 @@ void rw_pricer_clear(struct rw_pricer *pricer)
     for (size_t i = 0; i < pricer->count; i++) {
         rw_script_clear(&pricer->takes[i].script);
         free(pricer->takes[i].likes.of_legs);
+        free(pricer->takes[i].plain_ns);
     }
     free(pricer->takes);
     rw_take_clear(&pricer->newest);
@@ -99,14 +118,12 @@ bool rw_can_price(const struct rw_pricer *pricer)
 struct rw_outcome rw_replay_with(const struct rw_pricer *pricer, struct rw_scope scope,
                                  const struct rw_what_if *what_if)
 {
-    bool all_steps = scope.first_step == 0 && scope.last_step == UINT64_MAX;
-    if (!rw_can_price(pricer) ||
-        (!all_steps && !(error_of(pricer, (struct rw_scope){scope.first_step, scope.last_step,
-                                                            NULL}) <= MAX_ERROR)))
+
+    if (!rw_can_price(pricer) || !(error_of(pricer, scope) <= MAX_ERROR))
         return (struct rw_outcome){NAN, NAN};
     struct times times = play(pricer, scope, what_if);
-    bool needs_all_work = what_if->even_work || what_if->even_stages || what_if->pause_ns > 0 ||
-                          what_if->transfer_cut > 0;
+    bool needs_all_work = what_if && (what_if->even_work || what_if->even_stages ||
+                                      what_if->pause_ns > 0 || what_if->transfer_cut > 0);
     if (times.replayed_ns <= 0 || (times.hidden_work && needs_all_work))
         return (struct rw_outcome){NAN, NAN};
     return (struct rw_outcome){times.replayed_ns, times.lost_ns / times.real_ns};
@@ -155,8 +172,8 @@ static double transfer_speedup(const struct rw_pricer *pricer, const Rw__Finding
         linked[finding->ranks[i]] = true;
     struct rw_scope scope = {finding->first_step, finding->last_step, NULL};
     struct rw_what_if what_if = {.transfer_cut = cut, .linked = finding->n_ranks ? linked : NULL};
-    double speedup = rw_replay_with(pricer, scope, &(struct rw_what_if){0}).ns /
-                     rw_replay_with(pricer, scope, &what_if).ns;
+    double speedup =
+        rw_replay_with(pricer, scope, NULL).ns / rw_replay_with(pricer, scope, &what_if).ns;
     free(linked);
 
     /* One that has ended is weighed against the whole run. */
@@ -202,7 +219,7 @@ void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft, size_t
         !isnan(pricer->error)) {
         RW_SET(report->job, replay_error, round(1e4 * pricer->error) / 1e4);
         struct rw_what_if even = {.even_work = true, .even_stages = true, .even_transfers = true};
-        double speedup = rw_replay_with(pricer, whole_run, &(struct rw_what_if){0}).ns /
+        double speedup = rw_replay_with(pricer, whole_run, NULL).ns /
                          rw_replay_with(pricer, whole_run, &even).ns;
         if (isfinite(speedup))
             RW_SET(report->job, balanced_speedup, rounded(speedup));

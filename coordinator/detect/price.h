@@ -14,6 +14,7 @@ struct rw_pricer {
     struct rw_rehearsal {
         struct rw_script script;
         struct rw_likes likes;
+        double *plain_ns; /* its cuts in the plain replay, or NULL */
     } * takes;
     double error; /* of the plain replay's time, as a share of the real; NaN if there is none */
 };
@@ -37,6 +38,7 @@ struct rw_outcome {
     double lost; /* the work that a fixed rank loses, as a share of the real time */
 };
 
+/* With no `what_if`, the plain replay. */
 struct rw_outcome rw_replay_with(const struct rw_pricer *pricer, struct rw_scope scope,
                                  const struct rw_what_if *what_if);
 

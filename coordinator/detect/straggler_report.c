@@ -158,8 +158,7 @@ static const char *price(struct docket *docket, const struct culprit *culprit, R
     scope.ranks = own;
     struct rw_outcome without = rw_replay_with(
         pricer, scope, &(struct rw_what_if){.culprits = docket->named, .fixed = own});
-    double alone = rw_replay_with(pricer, scope, &(struct rw_what_if){0}).ns / without.ns,
-           speedup = alone;
+    double alone = rw_replay_with(pricer, scope, NULL).ns / without.ns, speedup = alone;
     if (docket->count > 1)
         speedup =
             rw_replay_with(pricer, scope,

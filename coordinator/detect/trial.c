@@ -64,7 +64,8 @@ bool rw_may_be_scheduling(const struct rw_trial *trial, size_t member, double ex
 {
     return trial->crowded && trial->stretch == 0 &&
            !(rw_peers_lead(trial->peers, RW_BLOCKED, member) >= excess / 2) &&
-           !(rw_peers_lead(trial->peers, RW_GPU_WORK, member) >= excess / 2);
+           !(rw_peers_lead(trial->peers, RW_GPU_WORK, member) >= excess / 2) &&
+           !rw_is_held_back(trial->attempt, trial->peers, member, excess);
 }
 
 bool rw_is_felt(struct rw_peers *peers, size_t member, double excess, double most_idle)

@@ -56,7 +56,7 @@ struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_
     attempt->matcher.world_size = world_size;
     attempt->settings = settings;
     attempt->measured = rw_measured_start(&settings);
-    attempt->steps.measured = &attempt->measured;
+    attempt->steps.measured = attempt->matcher.measured = &attempt->measured;
     attempt->announced_ns = now_ns;
     attempt->listener = listener;
     attempt->history_points = RW_DEFAULT_HISTORY;

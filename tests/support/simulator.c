@@ -347,6 +347,9 @@ const Rw__Report *sim_report(struct sim *sim)
     rw_analysis_report(player.analysis, &sim->draft);
     if (!sim->keeps_bottleneck)
         drop_bottleneck(sim->draft.report);
+    for (size_t i = 0; getenv("SIM_SAYS") && i < sim->draft.report->n_findings; i++)
+        fprintf(stderr, "%s: %s\n", sim->draft.report->findings[i]->title,
+                sim->draft.report->findings[i]->description);
 
     rw_analysis_destroy(player.analysis);
     rw_chunk_encoder_destroy(player.encoder);

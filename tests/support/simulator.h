@@ -94,7 +94,7 @@ struct sim_message {
 struct sim_message sim_send(struct sim *sim, int from, int to);
 void sim_receive(struct sim *sim, struct sim_message message, double transfer_ms);
 
-/* Ends the job, and returns its report. */
+/* Ends the job, and returns its report. With SIM_SAYS set, it prints the findings. */
 const Rw__Report *sim_report(struct sim *sim);
 
 /* The report's gap of this kind, or NULL. */

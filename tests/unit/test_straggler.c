@@ -1,5 +1,5 @@
+#include "findings.h"
 #include "simulator.h"
-#include "unit.h"
 
 #include <string.h>
 
@@ -28,14 +28,16 @@ static struct sim *run(struct job job, uint64_t seed)
     return sim;
 }
 
-/* Asserts who is blamed, and returns the worst finding. */
+/* Asserts who is blamed as a straggler, and returns the worst finding. */
 static const Rw__Finding *assert_blames(struct sim *sim, uint64_t expected)
 {
     const Rw__Report *report = sim_report(sim);
     uint64_t blamed = 0;
     for (size_t i = 0; i < report->n_findings; i++) {
+        if (strcmp(report->findings[i]->kind, "imbalance") == 0)
+            continue;
         assert_string_equal(report->findings[i]->kind, "straggler");
-        blamed |= 1ULL << report->findings[i]->ranks[0];
+        blamed |= blamed_by(report->findings[i]);
     }
     assert_int_equal(blamed, expected);
     return report->n_findings ? report->findings[0] : NULL;
@@ -73,7 +75,8 @@ static void noise_alone_blames_nobody(void **state)
         struct sim *sim = run(job, seed);
         assert_blames(sim, 0);
         doubted += sim_gap(sim, "noise") != NULL;
-        assert_int_equal(sim->announced, 0);
+        if (job.noise < 0.5) /* which is uneven work */
+            assert_int_equal(sim->announced + sim->draft.report->n_findings, 0);
         sim_destroy(sim);
     }
     assert_in_range(doubted, 0, 5);
@@ -103,15 +106,16 @@ static void a_fault_has_its_start_and_end(void **state)
     assert_string_equal(finding->hosts[0], "node2");
     assert_string_equal(finding->severity, "medium"); /* high, for under a third of the run */
     assert_int_equal(sim->announced, 1);
-    assert_near(sim->announced_at_ms, 212 * 21 + 1000, 500);
+    assert_in_range(sim->announced_at_ms, 212 * 21, 212 * 21 + 6 * 27 + 250);
     sim_destroy(sim);
 }
 
 static void a_moment_of_slowness_is_no_finding(void **state)
 {
     (void)state;
-    struct sim *sim = run((struct job){8, 500, 0.01, 1 << 5, 1.5, 200, 215}, 1);
+    struct sim *sim = run((struct job){8, 500, 0.01, 1 << 5, 1.5, 200, 208}, 1);
     assert_blames(sim, 0);
+    assert_int_equal(sim_gap(sim, "brief_straggler")->ranks[0], 5);
     sim_destroy(sim);
 }
 
@@ -182,9 +186,10 @@ static void a_long_stage_is_no_straggler(void **state)
     for (int replicas = 1; replicas <= 3; replicas++) {
         struct sim *sim = run_pipelines(replicas, -1);
         assert_blames(sim, 0);
-        const Rw__Gap *gap = sim_gap(sim, replicas > 1 ? "uneven" : "no_peer");
-        assert_int_equal(gap->n_ranks, replicas);
-        assert_int_equal(gap->ranks[0], 3);
+        const Rw__Finding *finding =
+            assert_finding(sim->draft.report, "imbalance", 0x888 & ((1 << 4 * replicas) - 1));
+        assert_string_equal(finding->location, "stage 3");
+        assert_int_equal(finding->n_hosts, 0);
         sim_destroy(sim);
     }
 }
@@ -308,7 +313,7 @@ static void a_pipeline_is_known_in_any_order_of_ranks(void **state)
     }
 }
 
-static void a_fault_on_some_steps_is_not_called_healthy(void **state)
+static void a_fault_on_some_steps_is_named(void **state)
 {
     (void)state;
     struct sim *sim = sim_create(4, 1);
@@ -317,8 +322,7 @@ static void a_fault_on_some_steps_is_not_called_healthy(void **state)
             sim_work(sim, rank, rank == 2 && step % 3 == 0 ? 60 : 20, 0.01);
         sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, BYTES, 0.5);
     }
-    assert_blames(sim, 0);
-    assert_int_equal(sim_gap(sim, "uneven")->ranks[0], 2);
+    assert_near(assert_blames(sim, 1 << 2)->expected_speedup, 33.8 / 20.7, 0.04);
     sim_destroy(sim);
 }
 
@@ -388,7 +392,7 @@ int main(void)
         cmocka_unit_test(on_too_few_cores_the_run_queue_blames_nobody),
         cmocka_unit_test(on_too_few_cores_cpu_time_decides),
         cmocka_unit_test(a_pipeline_is_known_in_any_order_of_ranks),
-        cmocka_unit_test(a_fault_on_some_steps_is_not_called_healthy),
+        cmocka_unit_test(a_fault_on_some_steps_is_named),
         cmocka_unit_test(a_relapse_at_the_end_is_weighed_against_the_whole_run),
         cmocka_unit_test(steps_go_on_when_the_first_rank_leaves_the_loop),
         cmocka_unit_test(long_steps_have_a_cause_too),

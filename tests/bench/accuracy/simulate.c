@@ -2,8 +2,7 @@
  * what was found, and whom two simpler rules would blame.
  *
  * usage: simulate FIRST_SEED COUNT [NAME_PREFIX [MOST_RANKS]]
- * Each scenario whose name begins so is played COUNT times. With no arguments it lists them.
- * With SIMULATE_SAYS set, the findings' words go to stderr. */
+ * Each scenario whose name begins so is played COUNT times. With no arguments it lists them. */
 #include "scenario.h"
 
 #include "baselines.h"
@@ -48,8 +47,6 @@ static void print_findings(const Rw__Report *report)
         print_fault(finding->kind, finding->cause, finding->ranks, finding->n_ranks,
                     finding->expected_speedup);
         printf("}");
-        if (getenv("SIMULATE_SAYS"))
-            fprintf(stderr, "%s: %s\n", finding->title, finding->description);
     }
     printf("], \"gaps\": [");
     for (size_t i = 0; i < report->n_gaps; i++)
