@@ -60,34 +60,46 @@ static void open_address(struct rw_top_source *source, const char *address)
     free(obstacle);
 }
 
-/* The report is the newest recording's, and is saved before the card goes. */
+/* Whether the folder's report, which is saved before the card goes, is of this recording. */
+static bool is_own(const struct rw_top_source *source, const char *path, const char *job)
+{
+    struct stat report, recording;
+    if (source->card.job)
+        return job && strcmp(job, source->card.job) == 0;
+    return stat(path, &report) == 0 && stat(source->recording, &recording) == 0 &&
+           report.st_mtime + CARD_LAG_S >= recording.st_mtime;
+}
+
+/* Ends with the job's final report, if there is one. */
+static bool take_verdict(struct rw_top_source *source)
+{
+    const char *folder = source->options->operands[0];
+    char *path = rw_format("%s/report.json", folder), status[32] = "";
+    struct rw_draft draft;
+    rw_draft_init(&draft);
+    const Rw__JobReport *job = draft.report->job;
+    bool own = rw_top_read_verdict(path, &draft) && is_own(source, path, job->id);
+    free(path);
+    if (job->has_exit_status)
+        snprintf(status, sizeof(status), ", with exit status %d", job->exit_status);
+    rw_draft_clear(own ? &source->draft : &draft);
+    if (own) {
+        source->draft = draft;
+        note(source, RW_TOP_ENDED, "The job has ended%s; the full report is in %s/report.txt.",
+             status, folder);
+    }
+    return own;
+}
+
 static void conclude(struct rw_top_source *source)
 {
     const char *folder = source->options->operands[0];
-    char *path = rw_format("%s/report.json", folder);
+    if (take_verdict(source))
+        return;
     rw_draft_clear(&source->draft);
-    rw_draft_init(&source->draft);
-    const Rw__JobReport *job = source->draft.report->job;
-    struct stat report, recording;
-    bool own =
-        rw_top_read_verdict(path, &source->draft) && job->id &&
-        (source->card.job ? strcmp(job->id, source->card.job) == 0
-                          : stat(path, &report) == 0 && stat(source->recording, &recording) == 0 &&
-                                report.st_mtime + CARD_LAG_S >= recording.st_mtime);
-    free(path);
-    if (!own) {
-        rw_draft_clear(&source->draft);
-        note(source, RW_TOP_ENDED,
-             "No job is running in %s; `rankwatch report %s` gives the last one's report.", folder,
-             folder);
-    } else if (job->has_exit_status) {
-        note(source, RW_TOP_ENDED,
-             "The job has ended, with exit status %d; the full report is in %s/report.txt.",
-             job->exit_status, folder);
-    } else {
-        note(source, RW_TOP_ENDED, "The job has ended; the full report is in %s/report.txt.",
-             folder);
-    }
+    note(source, RW_TOP_ENDED,
+         "Found no running job in %s; `rankwatch report %s` gives the last one's report.", folder,
+         folder);
 }
 
 static void open_recording(struct rw_top_source *source)
@@ -152,6 +164,9 @@ static void explain_silence(struct rw_top_source *source, int64_t silence_ns)
     bool died =
         source->recording && !link->connected && silence_ns > QUIET_NS && has_died(&source->card);
     bool unreached = !link->connected && silence_ns > UNREACHED_NS;
+    /* `run` makes the report for a coordinator that has died, and leaves its card. */
+    if (source->recording && (died || unreached) && take_verdict(source))
+        return;
     if (source->recording && card_is_gone(source)) {
         conclude(source);
     } else if (died) {

@@ -173,7 +173,7 @@ static void add_calls(struct rw_view *view, const Rw__LiveReport *live)
     add_table(view, RW_VIEW_CALLS, &table);
 }
 
-static void add_rank(struct rw_table *table, const Rw__LiveRank *rank, bool roles)
+static void add_rank(struct rw_table *table, const Rw__LiveRank *rank, bool roles, bool stuck)
 {
     /* Hosts' names tend to differ at their ends. */
     size_t length = strlen(rank->host);
@@ -195,7 +195,7 @@ static void add_rank(struct rw_table *table, const Rw__LiveRank *rank, bool role
     else if (rank->op)
         rw_table_add(table, "%s %s", rank->op, say_age(rank->open_s).text);
     else
-        rw_table_add(table, "%s", rank->ended ? "ended" : "-");
+        rw_table_add(table, "%s", rank->ended ? "ended" : stuck ? "in no call" : "-");
 }
 
 /* Colour goes to the ranks that a finding names, and never to an excess alone. */
@@ -226,7 +226,7 @@ static void add_ranks(struct rw_view *view, const Rw__Report *report)
     rw_table_add(&table, "rank\thost\t%sexcess\tcompute\twait\ttransfer\tnow",
                  roles ? "role\t" : "");
     for (size_t i = 0; i < live->n_ranks; i++)
-        add_rank(&table, live->ranks[i], roles);
+        add_rank(&table, live->ranks[i], roles, live->has_stalled_s && live->n_calls);
     add_table(view, RW_VIEW_RANKS, &table);
     mark_culprits(view, report);
 }

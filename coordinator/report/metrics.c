@@ -21,7 +21,7 @@ static const struct list {
     {&rw__interface_report__descriptor, {"name"}},
     {&rw__rank_report__descriptor, {"rank"}},
     {&rw__traffic_report__descriptor, {"op", "group", "size_bytes"}},
-    {&rw__group_fit__descriptor, {"group"}},
+    {&rw__group_fit__descriptor, {"group", "ops"}},
     {&rw__time_report__descriptor, {"kind", "name"}},
     {&rw__layer_report__descriptor, {"name"}},
     {&rw__tensor_report__descriptor, {"role", "name"}},

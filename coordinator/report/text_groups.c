@@ -9,6 +9,7 @@
 static void add_group(struct rw_table *table, const Rw__GroupFit *fit)
 {
     rw_table_add(table, "%s\t%s", fit->group ? fit->group : "-", fit->members ? fit->members : "-");
+    rw_table_add(table, "%s%s", fit->n_ops ? fit->ops[0] : "-", fit->n_ops > 1 ? " and more" : "");
     if (!fit->has_latency_s && fit->has_latency_at_most_s)
         rw_table_add(table, "<= %s", rw_say_seconds(fit->latency_at_most_s).text);
     else
@@ -24,14 +25,14 @@ static void add_group(struct rw_table *table, const Rw__GroupFit *fit)
 
 void rw_print_groups(const Rw__Report *report, uint32_t attempt, FILE *out)
 {
-    struct rw_table table = {.layout = "llrrl"};
+    struct rw_table table = {.layout = "lllrrl"};
     size_t rows = 0;
     for (size_t i = 0; i < report->n_groups; i++) {
         const Rw__GroupFit *fit = report->groups[i];
         if (fit->attempt != attempt || !(fit->transfer_s > 0) || rows++ >= MAX_GROUPS)
             continue;
         if (rows == 1)
-            rw_table_add(&table, "group\tranks\tlatency\tbus GB/s\tlimited by");
+            rw_table_add(&table, "group\tranks\toperation\tlatency\tbus GB/s\tlimited by");
         add_group(&table, fit);
     }
     rw_table_finish("Groups, the most transfer first", &table, rows, MAX_GROUPS, out);

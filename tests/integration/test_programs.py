@@ -152,21 +152,11 @@ def test_findings_reach_early_and_late_subscribers_and_the_command(out):
     assert 'rankwatch_rank_culprit{rank="1"' in checked_exposition(out)
 
 
-@pytest.mark.slow
-def test_a_failing_command_gets_what_only_the_final_report_has(out):
-    job = [
-        "sh",
-        "-c",
-        '"$@" </dev/null; cat',
-        "sh",
-        *mpirun(3),
-        *workload(slow=1, factor=9, ms=2, steps=10),
-    ]
-    done = run(out, job, ["--on-finding", "cat >> got; exit 7"], input="the job's input\n")
-    assert (done.status, done.stdout) == (0, result_line(3, 10) + "the job's input\n")
-    got = [json.loads(line) for line in Path("got").read_text().splitlines()]
-    assert [one["title"] for one in got] == [one["title"] for one in done.findings]
-    assert "while the job runs" not in done.stderr
+def test_a_failing_command_touches_neither_the_jobs_streams_nor_its_status(out):
+    job = ["sh", "-c", '"$@" </dev/null; cat', "sh", *SLOW]
+    done = run(out, job, ["--on-finding", "cat; cat; exit 7"], input="the job's input\n")
+    assert (done.status, done.stdout) == (0, result_line(3, 40) + "the job's input\n")
+    assert '"kind":"straggler"' in done.stderr
     assert "--on-finding command failed with status 7" in done.warnings[0]
 
 

@@ -151,6 +151,7 @@ def test_a_coordinator_that_died_is_told_from_a_job_that_ended(out):
         assert job.finish().status == 0
     assert (done.returncode, done.stdout) == (2, "")
     assert "coordinator has died" in done.stderr
+    assert "The job has ended, with exit status 0" in top(out).stdout
 
 
 @pytest.mark.thorough
