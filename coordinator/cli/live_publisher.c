@@ -9,7 +9,9 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 /* For late subscribers. One that reads nothing misses what comes after four times as many. */
@@ -116,13 +118,29 @@ static char *bind_to(struct rw_publisher *publisher, const char *endpoint)
     return rw_strdup(bound);
 }
 
+static bool is_in_use(const char *path)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path, sizeof(name.sun_path), "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool used =
+        fd < 0 || connect(fd, (struct sockaddr *)&name, sizeof(name)) == 0 || errno != ECONNREFUSED;
+    if (fd >= 0)
+        close(fd);
+    return used;
+}
+
 /* These two return NULL, or what stands in the way. */
 static const char *listen_on_path(struct rw_publisher *publisher, const char *address)
 {
     /* ZeroMQ removes whatever has the name. */
     struct stat status;
-    if (lstat(address + strlen(IPC), &status) == 0 && !S_ISSOCK(status.st_mode))
+    const char *path = address + strlen(IPC);
+    bool taken = lstat(path, &status) == 0;
+    if (taken && !S_ISSOCK(status.st_mode))
         return "a file that is no socket has that name";
+    if (taken && is_in_use(path))
+        return strerror(EADDRINUSE);
     publisher->chosen = bind_to(publisher, address);
     return publisher->chosen ? NULL : zmq_strerror(errno);
 }

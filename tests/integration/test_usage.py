@@ -66,6 +66,13 @@ def test_a_port_in_use_is_named(user):
     assert done.stderr == f"rankwatch: cannot listen on --port {port}: Address already in use\n"
 
 
+def test_a_socket_in_use_is_not_taken_for_publishing(user):
+    with socket.create_server("taken", family=socket.AF_UNIX):
+        done = call(RANKWATCH, "run", "--publish", "ipc://taken", *JOB.split())
+    assert (done.returncode, Path("taken").is_socket()) == (2, True)
+    assert done.stderr.endswith("--publish ipc://taken: Address already in use\n")
+
+
 def test_a_flag_beats_its_variable(user, monkeypatch):
     monkeypatch.setenv("RANKWATCH_OUTPUT", "from-variable")
     monkeypatch.setenv("RANKWATCH_PORT", "many")
