@@ -7,8 +7,8 @@
 static const double slowdowns[] = {[RW_MEDIUM] = 0.03, [RW_HIGH] = 0.15, [RW_CRITICAL] = 0.5};
 
 /* A part that is this much slower is a regression however small it is, as it may be large in the
- * real job of which CI runs a toy. Below the share of the step, no user would look into it. */
-#define CLEARLY_SLOWER 0.10
+ * real job of which CI runs a toy. One that is no layer or phase must have this share of the step. */
+#define CLEARLY_SLOWER 0.12
 #define LEAST_SHARE 0.001
 
 /* A part that changed this nearly as much as those in it is itself the change. Else they explain
@@ -72,14 +72,13 @@ static void add_steps(struct rw_run *const runs[2], struct rw_leeway leeway, str
     add_step("median", "the median step", rw_judge_step(runs, leeway), draft, diff);
     add_step("mean", "the mean step", rw_judge_mean_step(runs, leeway), draft, diff);
     static const char *const uses[][2] = {
-        {"compute", "of that, compute"}, {"wait", "wait"}, {"transfer", "transfer"}};
+        {"compute", "compute in it"}, {"wait", "wait in it"}, {"transfer", "transfer in it"}};
     for (int i = 0; i < RW_UNATTRIBUTED && runs[0]->use.steps > 0 && runs[1]->use.steps > 0; i++) {
         double before = runs[0]->use.ns[i] / runs[0]->use.steps;
         double after = runs[1]->use.ns[i] / runs[1]->use.steps;
         if (before >= 1 && after >= 1)
             add_step(uses[i][0], uses[i][1],
-                     (struct rw_judgement){RW_UNJUDGED, log(before), log(after), 0,
-                                           log(after / before), NAN},
+                     (struct rw_judgement){RW_UNJUDGED, log(before), log(after), 0, log(after / before), NAN, false},
                      draft, diff);
     }
 }
@@ -115,6 +114,7 @@ static struct row make_row(struct rw_pair *pair, struct rw_draft *draft)
     struct rw_judgement judgement = pair->judgement;
     Rw__Change *out = make_change(part->kind, part->name, part->label, judgement, draft);
     out->pass = part->pass ? rw_draft_text(draft, "%s", part->pass) : NULL;
+    out->statistic = rw_draft_text(draft, judgement.of_best ? "fastest_tenth" : "median");
     if (pair->rank != RW_ALL_RANKS) {
         RW_SET(out, rank, pair->rank);
         out->label = rw_draft_text(draft, "%s on rank %d", part->label, pair->rank);
@@ -185,7 +185,7 @@ static void grade(struct row *row, struct rw_run *const runs[2], const Rw__Diff 
     double step_ns = diff->n_step ? RW_SECOND * diff->step[0]->before_s : 0;
     double cost = step_ns > 0 ? row->excess_ns / step_ns : 0;
     bool clear = row->out->change >= CLEARLY_SLOWER &&
-                 (step_ns == 0 || cost >= LEAST_SHARE * row->out->change);
+                 (part_of(row->pair)->anchors || step_ns == 0 || cost >= LEAST_SHARE * row->out->change);
     if (part_of(row->pair)->family == RW_FAMILY_TRAFFIC) {
         /* It may be hidden behind compute, and takes longer among more ranks. */
         cost =
@@ -212,12 +212,12 @@ static int compare_rows(const void *left, const void *right)
 void rw_add_changes(struct rw_run *const runs[2], struct rw_leeway leeway, struct rw_draft *draft,
                     Rw__Diff *diff)
 {
-    add_steps(runs, leeway, draft, diff);
     size_t most = runs[0]->parts.count + runs[1]->parts.count + 1;
     struct rw_pair *pairs = rw_calloc(most, sizeof(*pairs));
     struct row *rows = rw_calloc(most, sizeof(*rows));
     size_t count = pair_up(runs, pairs);
     rw_judge_parts(runs, leeway, pairs, count);
+    add_steps(runs, leeway, draft, diff);
     for (size_t i = 0; i < count; i++) {
         rows[i] = make_row(&pairs[i], draft);
         grade(&rows[i], runs, diff, draft);

@@ -182,10 +182,14 @@ static int severity_in(const char *severity)
 
 static char *say_change(struct rw_draft *draft, const Rw__Change *change)
 {
-    return rw_draft_text(draft, "%s is %.0f%% %s (%s, and was %s)", change->label,
+    double common = change->common_change;
+    const char *others = fabs(common) < NOTABLE ? ""
+                                                : rw_draft_text(draft, ", while other parts take %.0f%% %s",
+                                                                100 * fabs(common), common > 0 ? "longer" : "less");
+    return rw_draft_text(draft, "%s is %.0f%% %s (%s, and was %s%s)", change->label,
                          100 * fabs(change->change), change->status,
                          rw_say_seconds(change->after_s).text,
-                         rw_say_seconds(change->before_s).text);
+                         rw_say_seconds(change->before_s).text, others);
 }
 
 static char *join(struct rw_draft *draft, char *list, char *item)

@@ -3,26 +3,27 @@
 #include "stats.h"
 
 #include <math.h>
+#include <string.h>
 
-/* Whole runs of one job on one machine's CPUs were measured up to 30% apart, and nothing in a run
- * shows by how much. GPUs and timers keep their pace far better. */
-#define CPU_LEEWAY 0.34
-#define PACED_LEEWAY 0.05
-
-/* Ranks wait for each other, so a step loses more than one rank's wait for a core. */
-#define CROWDING 2.0
-
-/* Standard errors. A job has hundreds of parts, and none may pass this by chance. */
-#define SURE 4.0
+/* Standard errors, as RW_SURE. There are that many more chances to be wrong. */
 #define SURE_OF_ONE_RANK 6.0
 
 /* Where its memory lands makes a part differ from run to run, however steady it is in each. */
 #define LEAST_SCATTER 0.015
 
+/* One rank has nothing to even that out, and a phase is timed in other steps than the layers. */
+#define WIDER_SCATTER 0.025
+
 /* A miss of the caches or a timer's slack is this long, whatever the part's size. */
 #define HOST_GRAIN_NS 3000.0
 #define DEVICE_GRAIN_NS 500.0
 #define TRAFFIC_GRAIN_NS 50000.0
+
+/* On crowded cores a region this long is always interrupted, and a far shorter one seldom.
+ * One that is no more than 15% shorter than another is interrupted as much. */
+#define TIME_SLICE_NS 4e6
+#define ALIKE 0.15
+#define FEWEST_ALIKE 3
 
 /* Which cores the ranks land on changes a host's transfers by this much. */
 #define HOST_TRAFFIC_LEEWAY 0.4
@@ -30,9 +31,10 @@
 /* With fewer samples, a part is taken to vary as much as the typical one. */
 #define FEW_SAMPLES 8
 
-/* Fewer other parts than this do not show what the machine did. From the second number on, a part
- * and its relatives hardly move the figures of all. */
+/* Fewer other parts than this do not show what the machine did. From the second number on they show
+ * how far parts scatter, and from the third a part and its relatives hardly move the figures. */
 #define FEWEST_WITNESSES 4
+#define TELLING_WITNESSES 30
 #define MANY_WITNESSES 200
 
 /* A part that did not follow the others has changed only if no more than this share did as it. */
@@ -57,104 +59,20 @@ struct entry {
 struct witnesses {
     size_t count;
     double common;
-    double scatter;
+    double spread; /* of their changes around that */
+    double error;  /* the typical one of theirs */
 };
 
 struct court {
     struct entry *entries;
     size_t count;
     struct rw_leeway leeway;
-    double sure;
+    double stretch[2]; /* of each run, by waiting for cores */
+    int32_t rank;
+    bool of_best;
     double *scratch;
     struct witnesses all[SORTS];
 };
-
-double rw_queued_share(const struct rw_run *run)
-{
-    return run->use.sampled_ns > 0 ? fmin(0.9, fmax(0, run->use.queued_ns / run->use.sampled_ns))
-                                   : NAN;
-}
-
-struct rw_leeway rw_leeway_of(struct rw_run *const runs[2])
-{
-    double paced = 1;
-    for (int i = 0; i < 2; i++)
-        paced =
-            fmin(paced, runs[i]->use.all_ns > 0 ? runs[i]->use.paced_ns / runs[i]->use.all_ns : 0);
-    double crowding = log((1 - rw_queued_share(runs[0])) / (1 - rw_queued_share(runs[1])));
-    return (struct rw_leeway){PACED_LEEWAY + (1 - paced) * (CPU_LEEWAY - PACED_LEEWAY),
-                              isnan(crowding) ? 0 : CROWDING * crowding};
-}
-
-static double leeway_for(struct rw_leeway leeway, double change)
-{
-    return leeway.machine + fmax(0, change > 0 ? leeway.crowding : -leeway.crowding);
-}
-
-/* An error that is estimated from few samples can be far too low. */
-static double error_of(struct rw_estimate estimate, size_t count)
-{
-    return estimate.error * (1 + 2 / (double)count);
-}
-
-static struct rw_judgement decide(struct rw_judgement judgement)
-{
-    judgement.outcome = fabs(judgement.change) <= judgement.noise ? RW_SAME
-                        : judgement.change > 0                    ? RW_SLOWER
-                                                                  : RW_FASTER;
-    return judgement;
-}
-
-static struct rw_judgement judge_whole(const struct rw_level levels[2], bool enough,
-                                       struct rw_leeway leeway)
-{
-    double before = levels[0].raw.middle, after = levels[1].raw.middle;
-    struct rw_judgement judgement = {RW_UNJUDGED, before, after, 0, after - before, NAN};
-    if (!enough)
-        return judgement;
-    double error =
-        hypot(error_of(levels[0].raw, levels[0].count), error_of(levels[1].raw, levels[1].count));
-    judgement.noise = hypot(leeway_for(leeway, judgement.change), SURE * error);
-    return decide(judgement);
-}
-
-static bool have_steps(struct rw_run *const runs[2])
-{
-    return runs[0]->steps >= RW_FEWEST_SAMPLES && runs[1]->steps >= RW_FEWEST_SAMPLES;
-}
-
-struct rw_judgement rw_judge_step(struct rw_run *const runs[2], struct rw_leeway leeway)
-{
-    struct rw_level levels[] = {rw_level_of(&runs[0]->step_times, RW_ALL_RANKS),
-                                rw_level_of(&runs[1]->step_times, RW_ALL_RANKS)};
-    return judge_whole(levels, have_steps(runs), leeway);
-}
-
-/* One long pause is no pace: it raises the error as much as the mean. */
-static struct rw_level mean_step(const struct rw_run *run)
-{
-    size_t blocks = run->steps >> run->block_shift, count = rw_min(FEW_SAMPLES, (int64_t)blocks);
-    double sum_ns = 0, squares = 0;
-    for (size_t i = 0; i < RW_STEP_BLOCKS; i++)
-        sum_ns += run->blocks_ns[i];
-    if (count == 0)
-        return (struct rw_level){0};
-    double mean_ns = sum_ns / (double)run->steps;
-    for (size_t i = 0; i < count; i++) {
-        size_t from = i * blocks / count, to = (i + 1) * blocks / count;
-        double ns = 0;
-        for (size_t block = from; block < to; block++)
-            ns += run->blocks_ns[block];
-        squares += pow(ns / (double)((to - from) << run->block_shift) / mean_ns - 1, 2);
-    }
-    return (struct rw_level){count, .raw = {log(mean_ns), 0, sqrt(squares) / (double)count}};
-}
-
-struct rw_judgement rw_judge_mean_step(struct rw_run *const runs[2], struct rw_leeway leeway)
-{
-    return judge_whole((struct rw_level[]){mean_step(runs[0]), mean_step(runs[1])},
-                       have_steps(runs), leeway);
-}
 
 static bool is_within(const struct rw_run_part *part, const struct rw_run_part *outer)
 {
@@ -184,9 +102,8 @@ static struct witnesses hear(const struct court *court, int sort, const struct e
     if (heard.count == 0)
         return heard;
     heard.common = rw_median(changes, heard.count);
-    double spread = rw_spread(changes, heard.count, heard.common);
-    double error = rw_median(errors, heard.count);
-    heard.scatter = sqrt(fmax(0, spread * spread - error * error));
+    heard.spread = rw_spread(changes, heard.count, heard.common);
+    heard.error = rw_median(errors, heard.count);
     return heard;
 }
 
@@ -205,40 +122,88 @@ static double nearer_zero(double a, double b)
     return a * b <= 0 ? 0 : fabs(a) < fabs(b) ? a : b;
 }
 
+/* How much of a change can come from losing the core, which happens to long regions and spares short
+ * ones. Where there are others as long, they show it. */
+static double interruptions(const struct court *court, const struct entry *accused, double common,
+                            double ns)
+{
+    bool slower = accused->change > common;
+    double exposure = fmin(1, pow(ns / (court->of_best ? TIME_SLICE_NS : TIME_SLICE_NS / 8), 2));
+    bool plain = court->of_best && court->rank == RW_ALL_RANKS;
+    double most = exposure * (plain ? 1 : RW_CROWDING) * court->stretch[slower];
+    size_t alike = 0;
+    double furthest = 0;
+    for (size_t i = 0; plain && most > LEAST_SCATTER && i < court->count; i++) {
+        const struct entry *other = &court->entries[i];
+        if (other->levels[0].best.middle > accused->levels[0].best.middle - ALIKE &&
+            is_witness(other, accused->sort, accused)) {
+            alike++;
+            furthest = fmax(furthest, slower ? other->change - common : common - other->change);
+        }
+    }
+    return alike >= FEWEST_ALIKE ? fmin(most, RW_CROWDING * furthest) : most;
+}
+
+static double least_scatter(const struct court *court, const struct entry *entry)
+{
+    const struct rw_run_part *part = entry->pair->parts[0];
+    if (part->erratic)
+        return RW_CPU_LEEWAY / RW_SURE;
+    return court->rank != RW_ALL_RANKS || strcmp(part->kind, "phase") == 0 ? WIDER_SCATTER : LEAST_SCATTER;
+}
+
+static double beyond(double deviation, double part)
+{
+    return sqrt(fmax(0, deviation * deviation - part * part));
+}
+
+/* Enough witnesses show the whole noise of a typical part: that within runs, and that between. */
+static double deviation(const struct court *court, const struct entry *entry, struct witnesses heard)
+{
+    double least = least_scatter(court, entry);
+    if (heard.count >= TELLING_WITNESSES)
+        return hypot(fmax(least, heard.spread), beyond(entry->error, heard.error));
+    return hypot(fmax(least, beyond(heard.spread, heard.error)), entry->error);
+}
+
 static struct rw_judgement judge_entry(const struct court *court, const struct entry *entry)
 {
     struct witnesses heard = court->all[entry->sort].count < MANY_WITNESSES
                                  ? hear(court, entry->sort, entry)
                                  : court->all[entry->sort];
     bool host = entry->pair->parts[0]->family == RW_FAMILY_HOST, steady = entry->sort % 2;
-    struct rw_judgement judgement = {.before = entry->levels[0].raw.middle,
-                                     .after = entry->levels[1].raw.middle,
-                                     .change = entry->change - heard.common};
-    double grain =
-        (host ? HOST_GRAIN_NS : DEVICE_GRAIN_NS) / exp(fmin(judgement.before, judgement.after));
+    const struct rw_level *levels = entry->levels;
+    struct rw_judgement judgement = {
+        .before = (court->of_best ? levels[0].best : levels[0].raw).middle,
+        .after = (court->of_best ? levels[1].best : levels[1].raw).middle,
+        .change = entry->change - heard.common,
+        .of_best = court->of_best};
+    double least_ns = exp(fmin(judgement.before, judgement.after));
+    struct rw_leeway leeway = {host && !steady ? court->leeway.machine : RW_PACED_LEEWAY,
+                               host ? court->leeway.crowding : 0};
     judgement.noise =
-        hypot(court->sure * hypot(entry->error, fmax(LEAST_SCATTER, heard.scatter)), log1p(grain));
-    struct rw_leeway leeway = host && !steady ? court->leeway : (struct rw_leeway){PACED_LEEWAY, 0};
-    if (heard.count == 0)
-        judgement.noise = hypot(judgement.noise, leeway_for(leeway, judgement.change));
+        hypot((court->rank == RW_ALL_RANKS ? RW_SURE : SURE_OF_ONE_RANK) * deviation(court, entry, heard),
+              log1p((host ? HOST_GRAIN_NS : DEVICE_GRAIN_NS) / least_ns) +
+                  (heard.count ? 0 : leeway.machine) +
+                  (host ? interruptions(court, entry, heard.common, least_ns) : 0));
 
     /* The others may be the ones that changed. Then it must have changed by the clock too. */
     if (fabs(judgement.change) > judgement.noise &&
         (heard.count < FEWEST_WITNESSES || has_company(court, entry, heard) ||
-         fabs(heard.common) > fmax(CPU_LEEWAY, leeway_for(leeway, heard.common))))
+         fabs(heard.common) > fmax(RW_CPU_LEEWAY, rw_leeway_for(leeway, heard.common))))
         judgement.change = nearer_zero(judgement.change, entry->change);
     judgement.common = entry->change - judgement.change;
-    return decide(judgement);
+    return rw_decide(judgement);
 }
 
 static struct rw_judgement judge_traffic(const struct entry *entry, struct rw_leeway leeway)
 {
     bool device = entry->pair->parts[0]->on_device && entry->pair->parts[1]->on_device;
     double least_ns = exp(fmin(entry->levels[0].raw.middle, entry->levels[1].raw.middle));
-    leeway.machine = (device ? 2 * PACED_LEEWAY : leeway.machine + HOST_TRAFFIC_LEEWAY) +
+    leeway.machine = (device ? 2 * RW_PACED_LEEWAY : leeway.machine + HOST_TRAFFIC_LEEWAY) +
                      log1p(TRAFFIC_GRAIN_NS / least_ns);
-    leeway.crowding *= device ? 0 : CROWDING;
-    return judge_whole(entry->levels, true, leeway);
+    leeway.crowding *= device ? 0 : RW_CROWDING;
+    return rw_judge_whole(entry->levels, true, leeway);
 }
 
 /* A region that sleeps, or waits for a device, does not follow the machine as the others do. */
@@ -249,6 +214,12 @@ static bool is_steady(const struct rw_level levels[2])
                STEADIER * (levels[0].even.spread + levels[1].even.spread);
 }
 
+static struct rw_estimate estimate_in(const struct entry *entry, int run, bool of_best)
+{
+    const struct rw_level *level = &entry->levels[run];
+    return of_best ? level->best : entry->sort % 2 ? level->raw : level->even;
+}
+
 static struct entry enter(struct rw_pair *pair, int32_t rank, bool enough)
 {
     struct entry entry = {.pair = pair, .sort = NO_SORT};
@@ -256,15 +227,9 @@ static struct entry enter(struct rw_pair *pair, int32_t rank, bool enough)
         if (pair->parts[i])
             entry.levels[i] = rw_level_of(&pair->parts[i]->samples, rank);
     size_t fewest = rank == RW_ALL_RANKS ? RW_FEWEST_SAMPLES : FEW_SAMPLES;
-    if (!enough || entry.levels[0].count < fewest || entry.levels[1].count < fewest)
-        return entry;
-    bool steady = is_steady(entry.levels);
-    entry.sort = 2 * (int)pair->parts[0]->family + steady;
-    for (int i = 0; i < 2; i++) {
-        struct rw_estimate estimate = steady ? entry.levels[i].raw : entry.levels[i].even;
-        entry.change += i ? estimate.middle : -estimate.middle;
-        entry.error = hypot(entry.error, error_of(estimate, entry.levels[i].count));
-    }
+    if (enough && pair->parts[0] && entry.levels[0].count >= fewest &&
+        entry.levels[1].count >= fewest)
+        entry.sort = 2 * (int)pair->parts[0]->family + is_steady(entry.levels);
     return entry;
 }
 
@@ -287,50 +252,70 @@ static void raise_small_errors(struct court *court, int sort)
     }
 }
 
-static void convene(struct court *court, struct rw_pair *pairs, int32_t rank, bool enough)
+static void convene(struct court *court, bool of_best)
 {
-    for (size_t i = 0; i < court->count; i++)
-        court->entries[i] = enter(&pairs[i], rank, enough);
-    court->sure = rank == RW_ALL_RANKS ? SURE : SURE_OF_ONE_RANK;
+    court->of_best = of_best;
+    for (struct entry *entry = court->entries; entry < court->entries + court->count; entry++) {
+        if (entry->sort == NO_SORT)
+            continue;
+        struct rw_estimate before = estimate_in(entry, 0, of_best);
+        struct rw_estimate after = estimate_in(entry, 1, of_best);
+        entry->change = after.middle - before.middle;
+        entry->error = hypot(rw_error_of(before, entry->levels[0].count),
+                             rw_error_of(after, entry->levels[1].count));
+    }
     for (int sort = 0; sort < SORTS; sort++) {
         raise_small_errors(court, sort);
         court->all[sort] = hear(court, sort, NULL);
     }
 }
 
-static struct rw_judgement judge_all_ranks(const struct court *court, const struct entry *entry)
+static struct rw_judgement judge_alone(const struct entry *entry, struct rw_leeway leeway)
 {
     const struct rw_level *levels = entry->levels;
     if (entry->sort >= SORTS)
-        return judge_traffic(entry, court->leeway);
-    if (entry->sort != NO_SORT)
-        return judge_entry(court, entry);
-    struct rw_judgement judgement = judge_whole(levels, false, court->leeway);
+        return judge_traffic(entry, leeway);
+    struct rw_judgement judgement = rw_judge_whole(levels, false, leeway);
     if (!levels[0].count || !levels[1].count)
         judgement.outcome = levels[0].count ? RW_REMOVED : RW_ADDED;
     return judgement;
 }
 
-/* A part that is slower on one rank alone hardly moves the median of all. */
-static void judge_one_rank(const struct court *court, int32_t rank)
+/* A change on all ranks counts for more than one on a single rank, and that for more than none. */
+static bool says_more(const struct rw_judgement *found, int32_t rank, const struct rw_pair *pair)
 {
-    for (size_t i = 0; i < court->count; i++) {
-        const struct entry *entry = &court->entries[i];
-        struct rw_pair *pair = entry->pair;
-        if (entry->sort == NO_SORT || entry->sort >= SORTS ||
-            (pair->judgement.outcome != RW_SAME && pair->rank == RW_ALL_RANKS))
-            continue;
-        struct rw_judgement judgement = judge_entry(court, entry);
-        if (judgement.outcome == RW_SLOWER &&
-            (pair->rank == RW_ALL_RANKS || judgement.change > pair->judgement.change)) {
-            pair->judgement = judgement;
-            pair->rank = rank;
+    const struct rw_judgement *kept = &pair->judgement;
+    if (rank != RW_ALL_RANKS &&
+        (found->outcome != RW_SLOWER || (kept->outcome != RW_SAME && pair->rank == RW_ALL_RANKS)))
+        return false;
+    if (kept->outcome == RW_UNJUDGED || (found->outcome == RW_SAME && kept->outcome == RW_SAME))
+        return !(kept->noise <= found->noise);
+    return fabs(found->change) / found->noise > fabs(kept->change) / kept->noise;
+}
+
+/* Other programs only ever slow a part down, so its best times are the surest on a busy machine.
+ * Its median also shows a change that spares some steps. */
+static void judge_both_ways(struct court *court, int32_t rank)
+{
+    court->rank = rank;
+    for (int of_best = 0; of_best < 2; of_best++) {
+        convene(court, of_best);
+        for (struct entry *entry = court->entries; entry < court->entries + court->count; entry++) {
+            size_t fewest = of_best ? FEW_SAMPLES : 0;
+            if (entry->sort == NO_SORT || entry->sort >= SORTS || entry->levels[0].count < fewest ||
+                entry->levels[1].count < fewest)
+                continue;
+            struct rw_judgement judgement = judge_entry(court, entry);
+            if (says_more(&judgement, rank, entry->pair)) {
+                entry->pair->judgement = judgement;
+                entry->pair->rank = rank;
+            }
         }
     }
 }
 
 void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struct rw_pair *pairs,
-                    size_t count)
+                      size_t count)
 {
     bool enough = true;
     for (int i = 0; i < 2; i++) {
@@ -341,17 +326,21 @@ void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struc
                           .count = count,
                           .leeway = leeway,
                           .scratch = rw_calloc(2 * count + 1, sizeof(double))};
-    convene(&court, pairs, RW_ALL_RANKS, enough);
+    for (int i = 0; i < 2; i++)
+        court.stretch[i] = rw_stretch_of(runs[i]);
     for (size_t i = 0; i < count; i++) {
+        court.entries[i] = enter(&pairs[i], RW_ALL_RANKS, enough);
         pairs[i].rank = RW_ALL_RANKS;
-        pairs[i].judgement = judge_all_ranks(&court, &court.entries[i]);
+        pairs[i].judgement = judge_alone(&court.entries[i], leeway);
     }
-    uint32_t ranks = runs[0]->ranks;
-    for (uint32_t rank = 0;
-         ranks > 1 && ranks == runs[1]->ranks && ranks <= MAX_SINGLE_RANKS && rank < ranks;
-         rank++) {
-        convene(&court, pairs, (int32_t)rank, enough);
-        judge_one_rank(&court, (int32_t)rank);
+    judge_both_ways(&court, RW_ALL_RANKS);
+
+    /* A part that is slower on one rank alone hardly moves the figures of all. */
+    int32_t ranks = runs[0]->ranks == runs[1]->ranks ? (int32_t)runs[0]->ranks : 0;
+    for (int32_t rank = 0; ranks > 1 && ranks <= MAX_SINGLE_RANKS && rank < ranks; rank++) {
+        for (size_t i = 0; i < count; i++)
+            court.entries[i] = enter(&pairs[i], rank, enough);
+        judge_both_ways(&court, rank);
     }
     free(court.entries);
     free(court.scratch);

@@ -15,7 +15,23 @@
 /* A median varies this much more than a mean. */
 #define MEDIAN_ERROR 1.2533
 
-struct rw_estimate rw_estimate_of(const double *values, size_t count)
+#define BEST_SHARE 0.1
+
+/* The error is how far the value falls if chance puts one deviation more of the samples below it.
+ * What lies above is disturbed, and says little. */
+static struct rw_estimate best_of(double *values, size_t count)
+{
+    size_t place = rw_min((int64_t)count - 1, (int64_t)ceil(BEST_SHARE * (double)(count - 1)));
+    double deviation = sqrt(BEST_SHARE * (1 - BEST_SHARE) * (double)count);
+    size_t low = (size_t)fmax(0, (double)place - 2 * deviation);
+    double best = rw_select(values, count, place);
+    return (struct rw_estimate){.middle = best,
+                                .error = (best - rw_select(values, count, low)) * deviation /
+                                         fmax(1, (double)(place - low))};
+}
+
+/* `values` are in the order of time, and there is at least one. */
+static struct rw_estimate median_of(const double *values, size_t count)
 {
     double *copy = memcpy(rw_calloc(count, sizeof(*copy)), values, count * sizeof(*copy));
     double middles[STRETCHES];
@@ -47,8 +63,9 @@ struct rw_level rw_level_of(const struct rw_samples *samples, int32_t rank)
         }
     }
     if (level.count) {
-        level.raw = rw_estimate_of(raw, level.count);
-        level.even = rw_estimate_of(even, level.count);
+        level.raw = median_of(raw, level.count);
+        level.even = median_of(even, level.count);
+        level.best = best_of(raw, level.count);
     }
     free(raw);
     return level;

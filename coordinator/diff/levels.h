@@ -17,14 +17,12 @@ struct rw_level {
     size_t count; /* with 0, the rest is too */
     struct rw_estimate raw;
     struct rw_estimate even; /* without what all parts share from step to step */
+    struct rw_estimate best; /* the fastest tenth, which nothing else on the machine disturbed */
 };
 
 /* Finds the `shift` of the samples of all parts. */
 void rw_find_shifts(struct rw_run *run);
 
 struct rw_level rw_level_of(const struct rw_samples *samples, int32_t rank);
-
-/* `values` are in the order of time, and there is at least one. */
-struct rw_estimate rw_estimate_of(const double *values, size_t count);
 
 #endif

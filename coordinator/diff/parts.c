@@ -79,6 +79,7 @@ static struct rw_run_part *region_part(struct rw_run *run, struct rw_run_part *p
         return part;
     part->parent = parent;
     part->anchors = layer || phase;
+    part->erratic = name->kind == RW_NAME_GC;
     part->sampled = name->flags & RW_NAME_SAMPLED;
     part->kind = phase ? "phase" : rw_name_kinds[sort];
     part->name = rw_printable(*name->text ? name->text : rw_name_kinds[sort], RW_MAX_TEXT_BYTES);

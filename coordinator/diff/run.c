@@ -57,6 +57,7 @@ static void add_cell(struct rw_time_use *use, const struct rw_slice *slice,
         use->ns[i] += cell->ns[i];
     if (!isnan(cell->cpu.running)) {
         use->sampled_ns += ns;
+        use->running_ns += cell->cpu.running * ns;
         use->queued_ns += cell->cpu.queued * ns;
         /* It may sleep for loaders, peers or its own threads, which do need the CPU. */
         paced_ns = (1 - cell->cpu.running - cell->cpu.queued - cell->cpu.helpers) * ns -

@@ -38,6 +38,7 @@ struct rw_run_part {
     char *name;
     char *label;
     bool anchors;   /* it is a phase or a layer */
+    bool erratic;   /* garbage collection, which follows the history of the heap */
     bool sampled;   /* only in detailed steps */
     bool on_device; /* a collective that a GPU timed */
     struct rw_samples samples;
@@ -53,7 +54,8 @@ struct rw_time_use {
     double ns[RW_UNATTRIBUTED];
     double paced_ns; /* asleep or waiting for its GPU, which the CPU's speed does not change */
     double sampled_ns;
-    double queued_ns; /* of that, waiting for a core */
+    double running_ns; /* of that, on a core */
+    double queued_ns; /* and waiting for one */
 };
 
 #define RW_STEP_BLOCKS 64

@@ -51,9 +51,11 @@ static void describe(const struct rw_scene_batch *batch, const struct rw_map *gr
         rw_bar_number(bar, "tag", event->tag);
 }
 
+/* A call of no operation only marks a step's end for the accounts. */
 static bool is_known(const struct rw_event *event)
 {
-    return event->kind >= RW_KIND_CALL && event->kind <= RW_KIND_POLL && event->op < RW_OP_COUNT;
+    return event->kind >= RW_KIND_CALL && event->kind <= RW_KIND_POLL && event->op < RW_OP_COUNT &&
+           (event->op != RW_OP_NONE || event->kind != RW_KIND_CALL || event->end > event->begin);
 }
 
 static struct rw_bar *make_bar(const struct rw_scene_batch *batch, const struct rw_map *groups,

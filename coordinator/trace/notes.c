@@ -43,7 +43,10 @@ static void draw_step(const struct rw_scene_batch *batch, const Rw__Step *step)
         return;
     char name[32];
     snprintf(name, sizeof(name), "step %" PRIu64, step->number);
-    struct rw_extent own = {step->end_ns - step->duration_ns, step->end_ns};
+    /* One that begins as the last ends can overlap it, by the rounding of the clock's ticks. */
+    struct rw_extent own = {rw_max(step->end_ns - step->duration_ns, batch->rank->step_end_ns),
+                            step->end_ns};
+    batch->rank->step_end_ns = step->end_ns;
     struct rw_bar *bar = rw_scene_bar(batch, name, own, true, 2);
     if (!bar)
         return;

@@ -19,6 +19,7 @@ enum rw_shelf {
 struct rw_scene_rank {
     uint64_t track;
     struct rw_extent shown;
+    int64_t step_end_ns; /* its latest, on its host's clock */
     RW_VECTOR(struct rw_row *) rows;
     struct rw_map row_index;
     struct rw_map calls; /* bars that the model has yet to account for */

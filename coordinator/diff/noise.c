@@ -1,0 +1,103 @@
+#include "noise.h"
+
+#include <math.h>
+
+/* The means of this many stretches of a run give the error of its mean step. */
+#define STRETCHES 8
+
+double rw_queued_share(const struct rw_run *run)
+{
+    return run->use.sampled_ns > 0 ? fmin(0.9, fmax(0, run->use.queued_ns / run->use.sampled_ns))
+                                   : NAN;
+}
+
+/* Work that mostly sleeps is stretched less than its share on a core is. */
+double rw_stretch_of(const struct rw_run *run)
+{
+    const struct rw_time_use *use = &run->use;
+    if (!(use->sampled_ns > 0 && use->queued_ns > 0))
+        return 0;
+    double asleep_ns = use->paced_ns * use->sampled_ns / use->all_ns;
+    return log1p(use->queued_ns / fmax(use->sampled_ns / 100, use->running_ns + asleep_ns));
+}
+
+struct rw_leeway rw_leeway_of(struct rw_run *const runs[2])
+{
+    double paced = 1;
+    for (int i = 0; i < 2; i++)
+        paced =
+            fmin(paced, runs[i]->use.all_ns > 0 ? runs[i]->use.paced_ns / runs[i]->use.all_ns : 0);
+    double crowding = rw_stretch_of(runs[1]) - rw_stretch_of(runs[0]);
+    return (struct rw_leeway){RW_PACED_LEEWAY + (1 - paced) * (RW_CPU_LEEWAY - RW_PACED_LEEWAY),
+                              runs[0]->use.sampled_ns > 0 && runs[1]->use.sampled_ns > 0 ? RW_CROWDING * crowding : 0};
+}
+
+double rw_leeway_for(struct rw_leeway leeway, double change)
+{
+    return leeway.machine + fmax(0, change > 0 ? leeway.crowding : -leeway.crowding);
+}
+
+/* An error that is estimated from few samples can be far too low. */
+double rw_error_of(struct rw_estimate estimate, size_t count)
+{
+    return estimate.error * (1 + 2 / (double)count);
+}
+
+struct rw_judgement rw_decide(struct rw_judgement judgement)
+{
+    judgement.outcome = fabs(judgement.change) <= judgement.noise ? RW_SAME
+                        : judgement.change > 0                    ? RW_SLOWER
+                                                                  : RW_FASTER;
+    return judgement;
+}
+
+struct rw_judgement rw_judge_whole(const struct rw_level levels[2], bool enough,
+                                       struct rw_leeway leeway)
+{
+    double before = levels[0].raw.middle, after = levels[1].raw.middle;
+    struct rw_judgement judgement = {.outcome = RW_UNJUDGED, .before = before, .after = after, .change = after - before, .noise = NAN};
+    if (!enough)
+        return judgement;
+    double error =
+        hypot(rw_error_of(levels[0].raw, levels[0].count), rw_error_of(levels[1].raw, levels[1].count));
+    judgement.noise = hypot(rw_leeway_for(leeway, judgement.change), RW_SURE * error);
+    return rw_decide(judgement);
+}
+
+static bool have_steps(struct rw_run *const runs[2])
+{
+    return runs[0]->steps >= RW_FEWEST_SAMPLES && runs[1]->steps >= RW_FEWEST_SAMPLES;
+}
+
+struct rw_judgement rw_judge_step(struct rw_run *const runs[2], struct rw_leeway leeway)
+{
+    struct rw_level levels[] = {rw_level_of(&runs[0]->step_times, RW_ALL_RANKS),
+                                rw_level_of(&runs[1]->step_times, RW_ALL_RANKS)};
+    return rw_judge_whole(levels, have_steps(runs), leeway);
+}
+
+/* One long pause is no pace: it raises the error as much as the mean. */
+static struct rw_level mean_step(const struct rw_run *run)
+{
+    size_t blocks = run->steps >> run->block_shift, count = rw_min(STRETCHES, (int64_t)blocks);
+    double sum_ns = 0, squares = 0;
+    for (size_t i = 0; i < RW_STEP_BLOCKS; i++)
+        sum_ns += run->blocks_ns[i];
+    if (count == 0)
+        return (struct rw_level){0};
+    double mean_ns = sum_ns / (double)run->steps;
+    for (size_t i = 0; i < count; i++) {
+        size_t from = i * blocks / count, to = (i + 1) * blocks / count;
+        double ns = 0;
+        for (size_t block = from; block < to; block++)
+            ns += run->blocks_ns[block];
+        squares += pow(ns / (double)((to - from) << run->block_shift) / mean_ns - 1, 2);
+    }
+    return (struct rw_level){count, .raw = {log(mean_ns), 0, sqrt(squares) / (double)count}};
+}
+
+struct rw_judgement rw_judge_mean_step(struct rw_run *const runs[2], struct rw_leeway leeway)
+{
+    return rw_judge_whole((struct rw_level[]){mean_step(runs[0]), mean_step(runs[1])},
+                       have_steps(runs), leeway);
+}
