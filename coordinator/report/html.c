@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Later findings show only their titles until they are opened. */
+/* Later findings, and minor ones, show only their titles until they are opened. */
 #define OPEN_FINDINGS 3
 
 /* Of findings, and of gaps. */
@@ -84,7 +84,7 @@ static void put_job(const Rw__Report *report, FILE *out)
     if (job->has_step_s)
         put_fact("a step", rw_say_seconds(job->step_s).text, out);
     if (job->has_duration_s)
-        put_fact(report->live ? "so far" : "ran for", rw_say_seconds(job->duration_s).text, out);
+        put_fact("ran for", rw_say_seconds(job->duration_s).text, out);
     if (job->has_tokens_per_s)
         put_fact("tokens a second", rw_say_amount(job->tokens_per_s).text, out);
     if (job->has_balanced_speedup)
@@ -174,8 +174,9 @@ static void put_finding_facts(const Rw__Report *report, const Rw__Finding *findi
 static void put_finding(const Rw__Report *report, size_t index, FILE *out)
 {
     const Rw__Finding *finding = report->findings[index];
+    bool open = index == 0 || (index < OPEN_FINDINGS && strcmp(finding->severity, "low") != 0);
     put_between("<details class=\"finding ", finding->severity, "\"", out);
-    fprintf(out, " id=\"finding-%zu\"%s>\n", index, index < OPEN_FINDINGS ? " open" : "");
+    fprintf(out, " id=\"finding-%zu\"%s>\n", index, open ? " open" : "");
     put_between("<summary><span class=\"badge\">", finding->severity, "</span> ", out);
     bool in_verdict = index == 0 && strstr(report->summary, finding->title);
     put_between(in_verdict ? "<h2 class=\"said\">" : "<h2>", finding->title, "</h2> ", out);

@@ -2,6 +2,11 @@
 
 const MOST_PAIRS = 4;
 
+// Every rank has a few faults and bytes more or less than is normal, and those are no evidence.
+const NOTABLE_TIME = 0.02; // of the longest time
+const NOTABLE_FACTOR = 2;
+const NOTABLE_COUNT = 10;
+
 // For a finding of any kind: the metrics that have one named peer_, normal_ or usual_ and the same.
 // Peers' come first, and then those that differ most.
 function pairsOf({ metrics }) {
@@ -13,7 +18,9 @@ function pairsOf({ metrics }) {
   const contrast = ({ own, other }) => Math.abs(own - other) / Math.max(own, other);
   const longest = largest(pairs.filter(isTime).map((pair) => pair.own));
   const weight = (pair) => 2 * (pair.whose === "peer") + contrast(pair) * (isTime(pair) ? pair.own / longest : 0.1);
-  return pairs.sort((a, b) => weight(b) - weight(a)).slice(0, MOST_PAIRS);
+  const stands = ({ own, other }, time) =>
+    time ? own - other > NOTABLE_TIME * longest : own > NOTABLE_FACTOR * other && own >= NOTABLE_COUNT;
+  return pairs.filter((pair) => pair.whose !== "normal" || stands(pair, isTime(pair))).sort((a, b) => weight(b) - weight(a)).slice(0, MOST_PAIRS);
 }
 
 const isTime = (pair) => unitOf(pair.name).say === saySeconds;

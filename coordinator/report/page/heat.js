@@ -1,4 +1,4 @@
-// The heat map of ranks by steps, and the charts that are drawn from its cells.
+// The heat map of ranks by steps.
 
 const MEASURES = [
   { key: "excess", name: "Extra work", about: "Its work less that of its peers, as a share of the step." },
@@ -13,7 +13,7 @@ const measureOf = (key) => MEASURES.find((measure) => measure.key === key);
 // With no culprit to set the scale, ordinary noise must look calm.
 const CALM_SCALE = 0.3;
 const SCALES = [0.05, 0.1, 0.2, 0.3, 0.5, 1];
-const NOISE_CELLS = 5000; // a sample, of which the scale holds nearly all
+const SAMPLED_CELLS = 5000; // the scale holds nearly all of these
 const FAINT_EXCESS = 0.025;
 const NAMED_ROWS = 32; // more ranks than this share bands, and culprits get rows above them
 const MOST_BANDS = 64;
@@ -74,14 +74,23 @@ function firstMeasure(attempt) {
   return measureOf(Number.isFinite(level) && level < FAINT_EXCESS && heat.peak !== heat.excess ? "peak" : "excess");
 }
 
+// Extra work has warm colours, from 0. The others are no faults, and have cool ones, over their range.
 function scaleOf(attempt, key) {
-  if (key !== "excess" && key !== "peak") return 1;
   const { heat } = attempt;
-  const cells = heat[key].length;
-  const noise = quantile(range(Math.min(cells, NOISE_CELLS)).map((i) => heat[key][(i * 7919) % cells] / heat.whole),
-    heat.rows > 8 * MOST_BANDS ? 0.997 : 0.98);
+  const cells = heat[key];
+  const sample = range(Math.min(cells.length, SAMPLED_CELLS))
+    .map((i) => cells[(i * 7919) % cells.length])
+    .filter((value) => value !== heat.unknown)
+    .map((value) => value / heat.whole);
+  if (key !== "excess" && key !== "peak") {
+    const high = clamp(Math.ceil(10 * quantile(sample, 0.99)) / 10 + 0.1 || 0, CALM_SCALE, 1);
+    const low = clamp(Math.floor(10 * quantile(sample, 0.01)) / 10 - 0.1 || 0, 0, high - CALM_SCALE);
+    return { low, high, stops: colours("--cool-ramp") };
+  }
+  const noise = quantile(sample, heat.rows > 8 * MOST_BANDS ? 0.997 : 0.98) || 0;
   const level = culpritLevel(attempt, key);
-  return SCALES.find((scale) => scale >= Math.max(noise, level > 0 ? level : CALM_SCALE)) ?? 1;
+  const high = SCALES.find((scale) => scale >= Math.max(noise, level > 0 ? level : CALM_SCALE));
+  return { low: 0, high: high ?? 1, stops: colours("--ramp") };
 }
 
 // A band is {first, end, y, h} in the map's rows, with a `rank` if it is labelled as one.
@@ -168,7 +177,8 @@ function drawHeat(attempt, wanted, width, { marks = [], compact } = {}) {
   const bands = layBands(attempt, top, compact);
   const bottom = bands.at(-1).y + bands.at(-1).h;
   const x = (column) => left + ((right - left) * column) / heat.columns;
-  const [scale, ramp, [grey]] = [scaleOf(attempt, measure.key), rampOf(colours("--ramp")), colours("--unknown")];
+  const { low, high, stops } = scaleOf(attempt, measure.key);
+  const [ramp, [grey]] = [rampOf(stops), colours("--unknown")];
   const canvas = html("canvas", { width: heat.columns, height: bottom,
     style: { left: `${left}px`, width: `${right - left}px`, height: `${bottom}px` } });
   const pen = canvas.getContext("2d");
@@ -178,7 +188,7 @@ function drawHeat(attempt, wanted, width, { marks = [], compact } = {}) {
     const share = heat.share(measure.key, row, column);
     const h = band.h - known(band.rank);
     holes ||= !known(share);
-    pen.fillStyle = known(share) ? ramp[Math.round(100 * clamp(share / scale, 0, 1))] : grey;
+    pen.fillStyle = known(share) ? ramp[Math.round(100 * clamp((share - low) / (high - low), 0, 1))] : grey;
     pen.fillRect(column, known(share) ? band.y : band.y + (h >> 1), 1, known(share) ? h : 1);
     return { x: x(column), y: band.y, w: x(1) - left, h, rank: band.rank ?? heat.first_rank[row],
       tip: () => heatTip(attempt, band, row, column) };
@@ -190,60 +200,10 @@ function drawHeat(attempt, wanted, width, { marks = [], compact } = {}) {
     title: `${measure.name} of each rank, by step.`, spots, nodes: [canvas, picture],
     about: measure.about + (heat.rows > NAMED_ROWS && each > 1 ? ` A thin row shows the highest of about ${each} ranks.` : ""),
     legend: [
-      html("span", {}, "0", html("i", { class: "ramp", style: { background: `linear-gradient(to right, ${colours("--ramp")})` } }),
-        `${sayShare(scale)}${scale < 1 ? " or more" : ""}`),
+      html("span", {}, sayShare(low), html("i", { class: "ramp", style: { background: `linear-gradient(to right, ${stops})` } }),
+        `${sayShare(high)}${high < 1 ? " or more" : ""}`),
       attempt.culprits.size > 0 && html("span", {}, `${CULPRIT_SIGN} named in a finding`),
       holes && html("span", {}, "— not seen, or no peer to compare with")],
   };
-}
-
-function drawWork(attempt, rank, width, marks) {
-  const { heat } = attempt;
-  const own = heat.line("compute", heat.rowOf(rank));
-  const excess = heat.line("excess", heat.rowOf(rank));
-  const peered = excess.some(known);
-  const others = peered ? own.map((share, column) => share - excess[column]) : heat.medians("compute");
-  const exact = (heat.first_rank[heat.rowOf(rank) + 1] ?? attempt.size) - heat.first_rank[heat.rowOf(rank)] === 1;
-  return chart(width, {
-    title: `Work in a step: rank ${rank} against ${peered ? "its peers" : "all ranks"}.`,
-    about: exact ? "" : "It shares a row with its neighbours, and the slowest of them is drawn.",
-    x: STEP_AXIS, y: TIME_AXIS, marks, height: 160,
-    series: [{ name: `rank ${rank}`, points: heat.points(own), colour: `var(${attempt.culprits.has(rank) ? "--culprit" : "--focus"})` },
-      { name: peered ? "median peer" : "median rank", points: heat.points(others), colour: "var(--soft)" }],
-  });
-}
-
-function drawStepTime(attempt, width, marks) {
-  const { heat } = attempt;
-  const part = (key) => heat[key].some((value) => value > 0) &&
-    { name: key, points: heat.points(heat.medians(key)) };
-  return chart(width, {
-    title: "The length of a step,", about: "and what the median rank does in it.",
-    x: STEP_AXIS, y: TIME_AXIS, marks, height: 170,
-    series: [{ name: "step", points: heat.points(heat.step_s.map(() => 1)), colour: "var(--ink)" },
-      { ...part("compute"), colour: colours("--series")[0] }, { ...part("wait"), colour: "var(--wait)" },
-      { ...part("transfer"), colour: colours("--series")[2] }].filter((series) => series.points),
-  });
-}
-
-function stepsSection(attempt) {
-  if (!attempt.heat) return null;
-  let measure = firstMeasure(attempt);
-  const offered = MEASURES.filter(({ key }) => key !== "peak" || attempt.heat.peak !== attempt.heat.excess);
-  const map = figure((width) => drawHeat(attempt, measure, width));
-  const own = figure((width) => drawWork(attempt, focused, width));
-  const drawOwn = own.refresh;
-  own.refresh = () => {
-    own.hidden = !attempt.byRank.has(focused);
-    drawOwn();
-  };
-  const marker = attempt.rows("attempts")[0]?.step_marker;
-  return [
-    choices(offered.map((entry) => entry.name), offered.indexOf(measure), (index) => {
-      measure = offered[index];
-      map.refresh();
-    }),
-    map, own, figure((width) => drawStepTime(attempt, width)),
-    marker && note(`A step is ${marker}. Warm-up steps are left out.`)];
 }
 

@@ -95,7 +95,8 @@ try {
     svg("pattern", { id: "stripes", width: 5, height: 5, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" },
       box(0, 0, 5, 5), rule(0.5, 0, 0.5, 5))));
   illustrateFindings();
-  showAttempt(attemptOf());
+  const worst = report.findings.find((finding) => finding.kind !== "bottleneck");
+  showAttempt(attemptOf(worst?.attempt));
   watchPage();
   document.body.dataset.drawn = "yes";
 } catch (error) {

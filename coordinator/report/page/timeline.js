@@ -92,7 +92,7 @@ function drawTimeline(attempt, timeline, width, most) {
   return {
     title: `Who waited for whom in ${timelineName(timeline)}.`, nodes: [picture], spots,
     about: sayWaits(timeline, awaited, timeline.lanes.length === seen) +
-      (lanes.length < seen ? `${lanes.length} of ${sayCount(seen)} ranks are drawn. ` : "") +
+      (lanes.length < seen ? `Drawn: ${lanes.length} of ${sayCount(seen)} ranks. ` : "") +
       (attempt.byRank.has(focused) && !middles.has(focused) ? `Rank ${focused} was not kept for this step.` : ""),
     legend: [...useLegend(lanes.flat().some((piece) => piece.kind === "unknown")),
       picture.querySelector(".arrow") && html("span", {}, "→ the rank that is waited for")],
