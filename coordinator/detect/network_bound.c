@@ -3,6 +3,7 @@
 #include "detector.h"
 #include "episode.h"
 #include "network_fit.h"
+#include "slow_link.h"
 #include "stats.h"
 #include "words.h"
 
@@ -165,17 +166,6 @@ static const char *suggestion(bool bandwidth, bool one_host)
            "that the job uses the fast network; else send less, or overlap it with compute";
 }
 
-/* The findings of earlier attempts have their numbers by now. */
-static const Rw__Finding *own_finding(const struct rw_draft *draft, const char *kind)
-{
-    for (size_t i = 0; i < draft->report->n_findings; i++) {
-        const Rw__Finding *finding = draft->report->findings[i];
-        if (!finding->has_attempt && strcmp(finding->kind, kind) == 0)
-            return finding;
-    }
-    return NULL;
-}
-
 /* The fit of this row's calls, or NULL. */
 static const Rw__GroupFit *fit_of(const struct rw_draft *draft, const struct rw_attempt *attempt,
                                   const struct rw_traffic_row *row)
@@ -201,7 +191,7 @@ static void report_finding(const struct network_bound *state, const struct rw_at
                   span->ns >= (double)attempt->window.total_ns / 2;
     bool bandwidth = fitted ? latency_share < 0.5 : span->sums[BULK] >= span->cost_ns / 2;
     bool one_host = on_one_host(attempt);
-    const Rw__Finding *slow_link = own_finding(draft, "slow_link");
+    const Rw__Finding *slow_link = rw_own_finding(draft, "slow_link");
     double per_step = 1e-9 / (double)span->steps;
 
     Rw__Finding *finding =
@@ -249,23 +239,6 @@ static void report_finding(const struct network_bound *state, const struct rw_at
                                 : " All ranks are on one host, so this is copying in memory.");
 }
 
-/* For a job across hosts that the network holds up, with no link to show for it. */
-static void report_no_culprit(const struct rw_attempt *attempt, struct rw_draft *draft)
-{
-    const Rw__Finding *slowdown = own_finding(draft, "slowdown");
-    bool slowed = slowdown && slowdown->cause && strcmp(slowdown->cause, "network") == 0;
-    if ((!slowed && !own_finding(draft, "network_bound")) || own_finding(draft, "slow_link") ||
-        on_one_host(attempt))
-        return;
-    bool sampled = false;
-    for (size_t i = 0; i < draft->report->n_hosts; i++)
-        sampled |= draft->report->hosts[i]->network != NULL;
-    rw_draft_gap(draft, "slow_link_unknown", false,
-                 rw_draft_text(draft, "Cannot tell whether one host's link holds the job up: %s.",
-                               sampled ? "none stands out, as when all are equally slow"
-                                       : "the hosts' links were not sampled"));
-}
-
 static void report(const void *pointer, const struct rw_attempt *attempt, struct rw_draft *draft)
 {
     const struct network_bound *state = pointer;
@@ -279,7 +252,6 @@ static void report(const void *pointer, const struct rw_attempt *attempt, struct
                                    "Transfer takes %.0f%% of the step, but the ranks have too few "
                                    "cores to tell the network from waiting for a core.",
                                    100 * state->doubtful_ns / total_ns));
-    report_no_culprit(attempt, draft);
 }
 
 static void *create(const struct rw_attempt *attempt)

@@ -25,7 +25,8 @@
 /* Over its lower quartile, by which the transfer has clearly risen. */
 #define RISEN 1.5
 
-/* As in network_bound.c. */
+/* Both as in network_bound.c. */
+#define HEAVY 0.3
 #define CROWDED 0.1
 
 /* How long a witness must say the same. A limit or a speed is no matter of chance. */
@@ -60,6 +61,7 @@ struct slow_link {
     RW_VECTOR(struct moment) history;
     size_t fresh; /* of its moments, since the last look */
     uint64_t looks;
+    struct present before;         /* at the last look */
     double normal_ns;              /* the transfer of a step before the fault, or NaN */
     struct rw_episodes *continued; /* by the last look, or NULL */
     struct rw_suspicion charged;   /* and for what */
@@ -112,6 +114,13 @@ static double transfer_quantile(const struct slow_link *state, size_t first, siz
         if (!isnan(state->history.items[i].transfer_ns))
             values[count++] = state->history.items[i].transfer_ns;
     return rw_quantile(values, count, quantile);
+}
+
+static double transfer_before(const struct slow_link *state, size_t end)
+{
+    return end < FEWEST_NORMAL
+               ? NAN
+               : transfer_quantile(state, end > MOST_NORMAL ? end - MOST_NORMAL : 0, end, 0.5);
 }
 
 static double fresh_ns(const struct slow_link *state)
@@ -177,26 +186,26 @@ static bool charge(struct slow_link *state, struct rw_episodes *episodes, const 
                    const struct rw_suspicion *suspicion)
 {
     const struct moment *moments = state->history.items;
+    size_t first = 0, end = state->history.count;
+    while (first < end && moments[first].end_ns < suspicion->since_ns)
+        first++;
+    bool begins = !episodes->counted.steps && !episodes->current.steps;
+    if (begins && isnan(state->normal_ns))
+        state->normal_ns = transfer_before(state, first);
     double lost_ns = fmin(suspicion->lost * now->step_ns, now->transfer_ns);
     double level_ns = threshold_ns(state, episodes, now, lost_ns), values[HISTORY];
     if (!(level_ns > 0))
         return false;
-    size_t first = 0, end = state->history.count;
-    bool begins = !episodes->counted.steps && !episodes->current.steps;
-    for (size_t i = 0; i < end; i++) {
+    for (size_t i = first; i < end; i++) {
         values[i] = moments[i].transfer_ns;
         first += moments[i].number < episodes->counted.end_slice ||
-                 moments[i].number < episodes->current.end_slice ||
-                 moments[i].end_ns < suspicion->since_ns;
+                 moments[i].number < episodes->current.end_slice;
     }
     rw_strongest_stretch(values, level_ns, &first, &end);
     if (first >= end)
         return false;
-    if (begins && isnan(state->normal_ns) && first >= FEWEST_NORMAL) {
-        double before_ns =
-            transfer_quantile(state, first > MOST_NORMAL ? first - MOST_NORMAL : 0, first, 0.5);
-        state->normal_ns = before_ns < level_ns ? before_ns : NAN;
-    }
+    if (begins && isnan(state->normal_ns) && transfer_before(state, first) < level_ns)
+        state->normal_ns = transfer_before(state, first);
     bool priced = !isnan(state->normal_ns) || suspicion->witness == RW_BY_ROUTES;
     uint64_t next = rw_episodes_begin(episodes, moments[first].number);
     for (const struct moment *moment = moments + first; moment < moments + end; moment++) {
@@ -228,6 +237,11 @@ static void blame(struct slow_link *state, const struct present *now,
         RW_PUSH(links->culprits, (struct rw_link_culprit){0});
     for (size_t i = 0; i < links->culprits.count; i++) {
         struct rw_suspicion *own = &suspicions[i];
+        /* What told a host from its partner need not do so at every look. */
+        if (own->shared && links->culprits.items[i].suspicion.second) {
+            own->shared = false;
+            own->second = links->culprits.items[i].suspicion.second;
+        }
         if (own->lost < RW_LEAST_LINK_COST || own->shared ||
             !persists(state, &links->culprits.items[i], now->elapsed_ns, patience_ns[own->witness]))
             own->lost = 0;
@@ -253,7 +267,25 @@ static void blame(struct slow_link *state, const struct present *now,
     }
 }
 
-static void look(struct slow_link *state, bool last)
+static void judge(struct slow_link *state, const struct present *now,
+                  const struct rw_slow_route *route)
+{
+    struct rw_slow_links *links = &state->links;
+    struct rw_suspicion *suspicions = rw_calloc(links->hosts.list.count, sizeof(*suspicions));
+    struct rw_link_doubt doubt = {0};
+    rw_hear_witnesses(&links->hosts, now->transfer, route, suspicions, &doubt);
+    blame(state, now, route, suspicions);
+    free(suspicions);
+    if (doubt.culprit.suspicion.witness && !state->continued &&
+        persists(state, &links->doubt.culprit, now->elapsed_ns, DOUBT_NS) &&
+        charge(state, &links->nameless, now, &doubt.culprit.suspicion)) {
+        links->doubt.culprit.suspicion = doubt.culprit.suspicion;
+        doubt.culprit = links->doubt.culprit;
+        links->doubt = doubt;
+    }
+}
+
+static void look(struct slow_link *state)
 {
     struct rw_slow_links *links = &state->links;
     struct present now = measure(state);
@@ -262,25 +294,15 @@ static void look(struct slow_link *state, bool last)
     state->continued = NULL;
     state->looks++;
     state->fresh = 0;
-    if (!(now.transfer.share >= RW_LEAST_LINK_COST))
-        return;
-    /* The last samples are of a job that has stopped sending. */
-    if (last && continued) {
-        charge(state, continued, &now, &state->charged);
-        return;
+    links->heavy_ns += now.transfer.share >= HEAVY ? now.elapsed_ns : 0;
+    if (now.transfer.share >= RW_LEAST_LINK_COST)
+        judge(state, &now, &route);
+    /* Samples are ahead of slices, so the witnesses fall silent before the last slow ones come. */
+    if (continued && !state->continued) {
+        charge(state, continued, &state->before, &state->charged);
+        state->continued = NULL;
     }
-    struct rw_suspicion *suspicions = rw_calloc(links->hosts.list.count, sizeof(*suspicions));
-    struct rw_link_doubt doubt = {0};
-    rw_hear_witnesses(&links->hosts, now.transfer, &route, suspicions, &doubt);
-    blame(state, &now, &route, suspicions);
-    free(suspicions);
-    if (doubt.culprit.suspicion.witness &&
-        persists(state, &links->doubt.culprit, now.elapsed_ns, DOUBT_NS) &&
-        charge(state, &links->nameless, &now, &doubt.culprit.suspicion)) {
-        links->doubt.culprit.suspicion = doubt.culprit.suspicion;
-        doubt.culprit = links->doubt.culprit;
-        links->doubt = doubt;
-    }
+    state->before = now;
 }
 
 static bool observe(void *pointer, const struct rw_attempt *attempt)
@@ -295,7 +317,7 @@ static bool observe(void *pointer, const struct rw_attempt *attempt)
         return false;
     rw_net_hosts_weigh(&state->links.hosts);
     if (state->history.count >= RW_FEWEST_SLICES)
-        look(state, attempt->finished);
+        look(state);
     bool named = rw_episodes_settle(&state->links.named, window, attempt->finished);
     return rw_episodes_settle(&state->links.nameless, window, attempt->finished) || named;
 }

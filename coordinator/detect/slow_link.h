@@ -109,7 +109,8 @@ struct rw_link_doubt {
     const char *route;                 /* or else it is on this */
 };
 
-/* Fills `suspicions`, or else `doubt`. Both are zeroed. */
+/* Fills `suspicions`, and `doubt` if the first witness that speaks names no host. Both are zeroed.
+ */
 void rw_hear_witnesses(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
                        const struct rw_slow_route *route, struct rw_suspicion *suspicions,
                        struct rw_link_doubt *doubt);
@@ -121,7 +122,11 @@ struct rw_slow_links {
     const char *route; /* the latest that told of a culprit */
     struct rw_link_doubt doubt;
     struct rw_episodes nameless;
+    double heavy_ns; /* in which some host spent much of the time on transfer */
 };
+
+/* The first of this kind that a detector has made for the attempt in hand, or NULL. */
+const Rw__Finding *rw_own_finding(const struct rw_draft *draft, const char *kind);
 
 void rw_slow_links_report(const struct rw_slow_links *links, const struct rw_attempt *attempt,
                           struct rw_draft *draft);

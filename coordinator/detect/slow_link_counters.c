@@ -18,7 +18,7 @@
 
 /* A probe meets a queue only while the link is busy. So the more of the time is transfer, the lower
  * is the quantile that shows it, and the less that has of the scheduler's noise. */
-#define PROBE_PERCENT(share) ((int)fmax(50, fmin(80, 100 - 65 * (share))))
+#define PROBE_PERCENT(share) ((int)fmax(60, fmin(80, 100 - 65 * (share))))
 #define FEWEST_PROBES 6
 
 /* Waking a process takes up to this long. */

@@ -20,6 +20,9 @@
 
 #define FEWEST_SAMPLES 3
 
+/* A sound flow has slow moments, but a slowed one has no fast ones. */
+#define RATE_QUANTILE 0.7
+
 /* Of the typical host's busiest flow. Lighter ones have smaller messages, and so lower rates. */
 #define HEAVY 0.125
 
@@ -60,7 +63,7 @@ typedef RW_VECTOR(struct edge) edge_list;
 
 static double rate_of(const struct rw_flow *flow)
 {
-    return flow->to ? rw_recent_quantile(&flow->rates, FEWEST_SAMPLES, 0.5) : NAN;
+    return flow->to ? rw_recent_quantile(&flow->rates, FEWEST_SAMPLES, RATE_QUANTILE) : NAN;
 }
 
 static const struct rw_flow *main_flow(const struct rw_net_host *host)
@@ -101,7 +104,7 @@ static edge_list heavy_flows(const struct rw_net_hosts *hosts)
                                 .bytes = rw_per_second(host, flow->bytes),
                                 .rate = rate_of(flow),
                                 .pace = rw_recent_quantile(&flow->paces, 1, 0.5),
-                                .lossy = rw_recent_quantile(&flow->losses, 1, 0.5) > 0};
+                                .lossy = flow->lossy};
             if (flow->to && edge.rate > 0 && edge.bytes > least)
                 RW_PUSH(edges, edge);
         }
@@ -207,7 +210,7 @@ static struct rw_suspicion suspect(const struct standing *standing, double usual
     double rate = worst->slow_bytes / worst->busy;
     return (struct rw_suspicion){
         .witness = 2 * worst->lossy_bytes > worst->slow_bytes ? RW_BY_LOSS : RW_BY_TCP,
-        .shared = !standing->alone && (!standing->several || standing->rivalled),
+        .shared = standing->rivalled || (!standing->alone && !standing->several),
         .ways = {sides[RW_OUT].slow, sides[RW_IN].slow},
         .link = worst->link,
         .own = rate,

@@ -18,11 +18,15 @@
 /* With fewer bytes in a sample, TCP's rate is that of single small messages. */
 #define RATED_BYTES 16384
 
-/* So that one odd sample does not count, and a change shows after three. */
+/* So that one odd sample does not count, and a change shows within a second. */
 #define FLOW_SAMPLES 5
 
 /* TCP measures its rate between losses. From this share on, it is the stalls that set the pace. */
-#define LOSSY 0.02
+#define LOSSY 0.03
+#define FEWEST_LOSSES 10
+
+/* The kernel counts busy time in its ticks, which are at most this long. */
+#define TICK_US 10000
 
 /* An importer's name for a host that its files do not name. */
 #define UNNAMED_PREFIX "host of rank "
@@ -134,14 +138,18 @@ static void take_flow(struct rw_net_link *link, const Rw__FlowSample *sample)
     totals->retransmits += retransmits;
     totals->busy_us += busy_us;
     totals->limited_us += limited_us;
+    flow->segments += segments;
+    flow->retransmits += retransmits;
+    flow->sending_us += busy_us - limited_us;
+    flow->lossy = flow->retransmits >= fmax(FEWEST_LOSSES, LOSSY * flow->segments);
     if (bytes < RATED_BYTES || rate == 0)
         return;
-    double loss = retransmits / fmax(1, segments);
-    double pace = busy_us > limited_us ? fmin(rate, 1e6 * bytes / (busy_us - limited_us)) : rate;
-    rate = loss >= LOSSY ? pace : rate;
+    double pace = 1e6 * bytes / (busy_us - limited_us + TICK_US);
+    if (flow->lossy)
+        rate = pace = 1e6 * flow->bytes / (flow->sending_us + TICK_US);
+    rate = fmax(rate, pace);
     rw_recent_add(&flow->rates, FLOW_SAMPLES, rate);
     rw_recent_add(&flow->paces, FLOW_SAMPLES, pace);
-    rw_recent_add(&flow->losses, FLOW_SAMPLES, loss >= LOSSY ? loss : 0);
     totals->rated_bytes += bytes;
     totals->log_rates += bytes * log(rate);
     totals->round_trips_us += bytes * sample->round_trip_us;
@@ -203,8 +211,13 @@ static void fade(struct rw_net_host *host, double kept)
                                       kept * load->errors,
                                       kept * load->held};
     }
-    for (size_t i = 0; i < host->flows.count; i++)
-        host->flows.items[i].bytes *= kept;
+    for (size_t i = 0; i < host->flows.count; i++) {
+        struct rw_flow *flow = &host->flows.items[i];
+        flow->bytes *= kept;
+        flow->segments *= kept;
+        flow->retransmits *= kept;
+        flow->sending_us *= kept;
+    }
 }
 
 void rw_net_hosts_take(struct rw_net_hosts *hosts, const struct rw_arrival *arrival)

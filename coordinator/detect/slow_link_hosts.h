@@ -72,10 +72,13 @@ struct rw_flow {
     struct rw_net_link *from;
     struct rw_net_link *to; /* NULL unless it is known to be another host of the job */
     uint64_t peer;
-    double bytes;           /* fades */
+    double bytes; /* these four fade */
+    double segments;
+    double retransmits;
+    double sending_us;
+    bool lossy;
     struct rw_recent rates; /* as TCP measures them, which errs upwards */
     struct rw_recent paces; /* bytes over the time with data under way, which errs downwards */
-    struct rw_recent losses;
 };
 
 struct rw_net_host {

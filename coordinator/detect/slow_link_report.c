@@ -6,11 +6,15 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 /* A host is a culprit if it was blamed for this long, or half as long as any. */
 #define BLAMED_NS 2e9
 
 #define TOLD_HOSTS 3
+
+/* Of the run, in which transfer must be heavy before a user would ask whose link it is. */
+#define HEAVY_PART 0.25
 
 static struct rw_words say_rate(double bytes_per_s)
 {
@@ -208,6 +212,34 @@ static void report_nameless(const struct rw_slow_links *links, const struct rw_a
                "hosts in another order");
 }
 
+/* The findings of earlier attempts have their numbers by now. */
+const Rw__Finding *rw_own_finding(const struct rw_draft *draft, const char *kind)
+{
+    for (size_t i = 0; i < draft->report->n_findings; i++) {
+        const Rw__Finding *finding = draft->report->findings[i];
+        if (!finding->has_attempt && strcmp(finding->kind, kind) == 0)
+            return finding;
+    }
+    return NULL;
+}
+
+static void report_no_culprit(const struct rw_slow_links *links, const struct rw_attempt *attempt,
+                              struct rw_draft *draft)
+{
+    const Rw__Finding *slowdown = rw_own_finding(draft, "slowdown");
+    bool slowed = slowdown && slowdown->cause && strcmp(slowdown->cause, "network") == 0;
+    if (links->hosts.list.count < 2 ||
+        (!slowed && links->heavy_ns <= HEAVY_PART * (double)attempt->window.total_ns))
+        return;
+    bool sampled = false;
+    for (size_t i = 0; i < links->hosts.list.count; i++)
+        sampled |= links->hosts.list.items[i]->links.count > 0;
+    rw_draft_gap(draft, "slow_link_unknown", false,
+                 rw_draft_text(draft, "Cannot tell whether one host's link holds the job up: %s.",
+                               sampled ? "none stands out, as when all are equally slow"
+                                       : "the hosts' links were not sampled"));
+}
+
 void rw_slow_links_report(const struct rw_slow_links *links, const struct rw_attempt *attempt,
                           struct rw_draft *draft)
 {
@@ -216,4 +248,6 @@ void rw_slow_links_report(const struct rw_slow_links *links, const struct rw_att
         report_named(links, attempt, draft);
     else if (links->nameless.counted.steps)
         report_nameless(links, attempt, draft);
+    else
+        report_no_culprit(links, attempt, draft);
 }

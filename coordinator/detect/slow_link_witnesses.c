@@ -99,10 +99,10 @@ void rw_hear_witnesses(const struct rw_net_hosts *hosts, struct rw_transfer tran
     if (rw_judge_capacities(hosts, transfer, suspicions))
         return;
     if (rw_judge_flows(hosts, transfer, suspicions)) {
-        if (!names_any(suspicions, count))
-            tell_apart(hosts, transfer, route, suspicions);
-        if (!names_any(suspicions, count))
-            note_doubt(hosts, suspicions, doubt);
+        if (names_any(suspicions, count))
+            return;
+        note_doubt(hosts, suspicions, doubt);
+        tell_apart(hosts, transfer, route, suspicions);
         return;
     }
     bool by_route = route->suspicion.witness && !tcp_clears(hosts, route->host, suspicions);

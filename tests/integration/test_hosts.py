@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hosts import SECOND_ADDRESS
+from links import LinkJob, Throttle
 from product import PREFIX, Started, result_line, run, wait_until, workload
 
 SHORT = workload(steps=12, ms=5)
@@ -64,6 +65,55 @@ def test_a_throttled_link_is_named_with_no_straggler(out, make_hosts, pattern):
     assert (slow_link["hosts"], slow_link["location"]) == (["node2"], "eth0")
     assert "eth0 of node2 limits it to 200 Mbit/s" in slow_link["description"]
     assert network_bound["cause"] == "bandwidth"
+
+
+def named_links(done):
+    assert all(kind in ("slow_link", "network_bound") for kind, _ in done.faults)
+    links = [finding for finding in done.findings if finding["kind"] == "slow_link"]
+    return [(finding["hosts"], finding.get("location")) for finding in links]
+
+
+MEGABYTE = {"bytes": 1 << 20, "steps": 35}
+
+
+@pytest.mark.slow
+def test_a_throttle_in_the_switch_of_the_jobs_own_network_is_named(out, make_hosts):
+    throttles = [Throttle(2, 200, "uplink"), Throttle(0, 2, interface="eth0")]
+    done = LinkJob(MEGABYTE, throttles).run(make_hosts(job_network=True), out)
+    assert named_links(done) == [(["node3"], "eth1")]
+    uses = {
+        interface["name"]: (interface["carries_job"], interface["carries_agent"])
+        for interface in done.report["hosts"][0]["network"]["interfaces"]
+    }
+    assert uses == {"eth0": (False, True), "eth1": (True, False)}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("where", ["host", "uplink", "downlink"])
+def test_the_coordinators_own_host_is_named_from_when_it_is_throttled(out, make_hosts, where):
+    settings = {**MEGABYTE, "steps": 60}
+    job = LinkJob(settings, [Throttle(0, 200, where)], onset=25, ranks_per_host=2, coordinator=0)
+    done = job.run(make_hosts(), out)
+    assert named_links(done) == [(["node1"], "eth0")]
+    assert done.findings[0]["ranks"] == [0, 1]
+    assert 22 <= done.findings[0]["first_step"] <= 30
+    assert done.findings[0]["metrics"]["transfer_ratio"] > 1.5
+
+
+@pytest.mark.thorough
+def test_a_ring_on_its_own_network_cannot_tell_the_two_ends_apart(out, make_hosts):
+    job = LinkJob(MEGABYTE, [Throttle(1, 200, "uplink")], ring=True)
+    done = job.run(make_hosts(job_network=True), out)
+    assert named_links(done) == [([], None)]
+    assert "Between node2 and node3" in done.findings[0]["description"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("where", ["host", "downlink"])
+def test_equally_slow_links_name_no_host(out, make_hosts, where):
+    done = LinkJob(MEGABYTE, [Throttle(i, 300, where) for i in range(4)]).run(make_hosts(), out)
+    assert done.faults == [("network_bound", [])]
+    assert done.gap("slow_link_unknown")
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "tcsh"])

@@ -36,7 +36,6 @@ class LinkJob:
     ring: bool = False
     congestion_control: str | None = None
     coordinator: int | None = None  # the host that runs it, if not the hub
-    always: Sequence[Throttle] = ()  # that apply from the start in any case
 
     def ranks_of(self, host: int) -> list[int]:
         return list(range(host * self.ranks_per_host, (host + 1) * self.ranks_per_host))
@@ -44,7 +43,7 @@ class LinkJob:
     def run(self, hosts: Hosts, folder: Path) -> Run:
         if self.congestion_control:
             hosts.set_congestion_control(self.congestion_control)
-        for throttle in [*self.always, *(self.throttles if self.onset is None else ())]:
+        for throttle in self.throttles if self.onset is None else ():
             throttle.apply(hosts)
         launcher = ["mpirun", *hosts.mpirun_args(self.ranks_per_host), *(RING if self.ring else ())]
         announce = {} if self.onset is None else {"announce_step": self.onset}
