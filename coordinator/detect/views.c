@@ -179,7 +179,7 @@ static bool observe(void *pointer, const struct rw_attempt *attempt)
         const struct rw_slice *slice = &window->slices[window->count - 1];
         size_t recent = rw_min((int64_t)window->count, ROLE_SLICES);
         state->slices = window->total;
-        if (state->slices < ROLE_SLICES || state->slices % ROLE_SLICES == 0)
+        if (window->count < ROLE_SLICES || state->slices % ROLE_SLICES == 0)
             state->member_count =
                 rw_roles_assign(attempt, slice + 1 - recent, recent, state->members);
         measure_excess(state, slice);

@@ -27,7 +27,8 @@ const colours = (name) =>
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const range = (count) => new Array(count).fill(0).map((_, index) => index);
 const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
-const largest = (values) => values.reduce((most, value) => (value > most ? value : most), -Infinity);
+const largest = (values) =>
+  values.reduce((most, value) => (value > most ? value : most), -Infinity);
 const smallest = (values) => -largest(values.map((value) => -value));
 
 function quantile(values, share) {
@@ -48,24 +49,36 @@ function groupBy(items, keyOf) {
 // Buttons of which one is pressed.
 function choices(names, chosen, choose) {
   const buttons = names.map((name, index) =>
-    html("button", {
-      "aria-pressed": index === chosen,
-      onclick() {
-        buttons.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
-        choose(index);
+    html(
+      "button",
+      {
+        "aria-pressed": index === chosen,
+        onclick() {
+          buttons.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
+          choose(index);
+        },
       },
-    }, name));
+      name,
+    ),
+  );
   return html("div", { class: "controls" }, buttons);
 }
 
 function menu(name, options, chosen, choose) {
-  const select = html("select", { onchange: () => choose(select.selectedIndex) },
-    options.map((text) => html("option", {}, shorten(text, 70))));
+  const select = html(
+    "select",
+    { onchange: () => choose(select.selectedIndex) },
+    options.map((text) => html("option", {}, shorten(text, 70))),
+  );
   select.selectedIndex = chosen;
   return html("label", {}, `${name} `, select);
 }
 
 const facts = (pairs) =>
-  html("dl", { class: "facts" }, pairs.filter(([, value]) => known(value)).map(([name, value]) =>
-    html("div", {}, html("dt", {}, name), html("dd", {}, value))));
-
+  html(
+    "dl",
+    { class: "facts" },
+    pairs
+      .filter(([, value]) => known(value))
+      .map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );

@@ -6,61 +6,110 @@ function spanMarks(attempt, finding) {
   return late ? stepMark(finding, "from ") : [];
 }
 
-const heatEvidence = (attempt, finding, measure) => attempt.heat &&
-  figure((width) => drawHeat(attempt, measure, width, { marks: spanMarks(attempt, finding), compact: true }));
+const heatEvidence = (attempt, finding, measure) =>
+  attempt.heat &&
+  figure((width) =>
+    drawHeat(attempt, measure, width, { marks: spanMarks(attempt, finding), compact: true }),
+  );
 const stepEvidence = (attempt, finding) =>
   attempt.heat && figure((width) => drawStepTime(attempt, width, spanMarks(attempt, finding)));
 const bandwidthEvidence = (attempt, finding) =>
-  ratedOf(attempt).length > 1 && figure((width) => drawBandwidth(attempt, width, focused ?? finding.ranks[0], 190));
-const valueEvidence = (row, finding) => row && figure((width) => drawValues(row, width, valueMarks([finding]), 170));
+  ratedOf(attempt).length > 1 &&
+  figure((width) => drawBandwidth(attempt, width, focused ?? finding.ranks[0], 190));
+const valueEvidence = (row, finding) =>
+  row && figure((width) => drawValues(row, width, valueMarks([finding]), 170));
 
 function stragglerEvidence(attempt, finding) {
-  const timeline = attempt.timelines.find((one) => finding.ranks.includes(one.rank) &&
-    one.last_step >= finding.first_step && one.first_step <= finding.last_step &&
-    awaitedIn(one).slice(0, 3).some((entry) => entry.rank === one.rank));
-  return [attempt.heat && finding.ranks.length > 0 &&
-      figure((width) => drawWork(attempt, finding.ranks[0], width, spanMarks(attempt, finding))),
-    timeline ? figure((width) => drawTimeline(attempt, timeline, width, 8))
-      : attempt.heat && heatEvidence(attempt, finding, firstMeasure(attempt))];
+  const timeline = attempt.timelines.find(
+    (one) =>
+      finding.ranks.includes(one.rank) &&
+      one.last_step >= finding.first_step &&
+      one.first_step <= finding.last_step &&
+      awaitedIn(one)
+        .slice(0, 3)
+        .some((entry) => entry.rank === one.rank),
+  );
+  const shown = () =>
+    finding.ranks.includes(focused) ? focused : (timeline?.rank ?? finding.ranks[0]);
+  return [
+    attempt.heat &&
+      finding.ranks.length > 0 &&
+      figure((width) => drawWork(attempt, shown(), width, spanMarks(attempt, finding))),
+    timeline
+      ? figure((width) => drawTimeline(attempt, timeline, width, 8))
+      : attempt.heat && heatEvidence(attempt, finding, firstMeasure(attempt)),
+  ];
 }
 
 function divergenceEvidence(attempt, finding) {
-  const votes = attempt.votes.filter((vote) => vote.step >= finding.first_step &&
-    (!finding.ranks.length || vote.versions.some((version) => version.ranks.includes(finding.ranks[0]))));
+  const votes = attempt.votes.filter(
+    (vote) =>
+      vote.step >= finding.first_step &&
+      (!finding.ranks.length ||
+        vote.versions.some((version) => version.ranks.includes(finding.ranks[0]))),
+  );
   const vote = votes.find((one) => one.tensor === finding.location) ?? votes[0];
-  return [attempt.agreement.length > 0 && figure((width) => drawAgreement(attempt, width, valueMarks([finding]))),
-    vote && voteTable(attempt, vote)];
+  return [
+    attempt.agreement.length > 0 &&
+      figure((width) => drawAgreement(attempt, width, valueMarks([finding]))),
+    vote && voteTable(attempt, vote),
+  ];
 }
 
 function nonFiniteEvidence(attempt, finding) {
-  const reached = [...attempt.rows("gradients"), ...attempt.rows("tensors")].filter((row) => row.nans || row.infs);
-  return [valueEvidence(lossOf(attempt) ?? normsOf(attempt)[0], finding),
-    table(reached, [nameField("tensor"), textField("role", "role"), field("NaNs", "nans", sayCount), field("Infs", "infs", sayCount)],
-      { first: 4, isNamed: (row) => isLocation(attempt, row.name) })];
+  const reached = [...attempt.rows("gradients"), ...attempt.rows("tensors")].filter(
+    (row) => row.nans || row.infs,
+  );
+  return [
+    valueEvidence(lossOf(attempt) ?? normsOf(attempt)[0], finding),
+    table(
+      reached,
+      [
+        nameField("tensor"),
+        textField("role", "role"),
+        field("NaNs", "nans", sayCount),
+        field("Infs", "infs", sayCount),
+      ],
+      { first: 4, isNamed: (row) => isLocation(attempt, row.name) },
+    ),
+  ];
 }
 
 function gradientEvidence(attempt, finding) {
   const norms = normsOf(attempt);
   const byLoss = finding.cause === "loss_spike" || finding.cause === "direction";
-  return [byLoss && valueEvidence(lossOf(attempt), finding), finding.cause !== "loss_spike" &&
-    valueEvidence(norms.find((row) => row.name === finding.location) ?? norms[0], finding)];
+  return [
+    byLoss && valueEvidence(lossOf(attempt), finding),
+    finding.cause !== "loss_spike" &&
+      valueEvidence(norms.find((row) => row.name === finding.location) ?? norms[0], finding),
+  ];
 }
 
-const EVIDENCE = new Map(Object.entries({
-  straggler: stragglerEvidence,
-  imbalance: (attempt, finding) => [heatEvidence(attempt, finding, measureOf(finding.cause === "stage" ? "compute" : "peak"))],
-  slowdown: (attempt, finding) => [stepEvidence(attempt, finding)],
-  bottleneck: (attempt, finding) => [figure((width) => drawShares(finding, width))],
-  network_bound: (attempt, finding) => [stepEvidence(attempt, finding), bandwidthEvidence(attempt, finding)],
-  slow_link: (attempt, finding) => [stepEvidence(attempt, finding), bandwidthEvidence(attempt, finding)],
-  divergence: divergenceEvidence,
-  non_finite: nonFiniteEvidence,
-  gradient_outlier: gradientEvidence,
-  gradient_health: gradientEvidence,
-  hang: hangEvidence,
-  desync: hangEvidence,
-  rank_died: hangEvidence,
-}));
+const EVIDENCE = new Map(
+  Object.entries({
+    straggler: stragglerEvidence,
+    imbalance: (attempt, finding) => [
+      heatEvidence(attempt, finding, measureOf(finding.cause === "stage" ? "compute" : "peak")),
+    ],
+    slowdown: (attempt, finding) => [stepEvidence(attempt, finding)],
+    bottleneck: (attempt, finding) => [figure((width) => drawShares(finding, width))],
+    network_bound: (attempt, finding) => [
+      stepEvidence(attempt, finding),
+      bandwidthEvidence(attempt, finding),
+    ],
+    slow_link: (attempt, finding) => [
+      stepEvidence(attempt, finding),
+      bandwidthEvidence(attempt, finding),
+    ],
+    divergence: divergenceEvidence,
+    non_finite: nonFiniteEvidence,
+    gradient_outlier: gradientEvidence,
+    gradient_health: gradientEvidence,
+    hang: hangEvidence,
+    desync: hangEvidence,
+    rank_died: hangEvidence,
+  }),
+);
 
 function illustrate(card, finding) {
   const attempt = attemptOf(finding.attempt);
@@ -90,4 +139,3 @@ function illustrateFindings() {
     });
   });
 }
-

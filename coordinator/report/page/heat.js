@@ -1,10 +1,23 @@
 // The heat map of ranks by steps.
 
 const MEASURES = [
-  { key: "excess", name: "Extra work", about: "Its work less that of its peers, as a share of the step." },
-  { key: "peak", name: "Worst step", about: "Its extra work in the worst single step of each column." },
+  {
+    key: "excess",
+    name: "Extra work",
+    about: "Its work less that of its peers, as a share of the step.",
+  },
+  {
+    key: "peak",
+    name: "Worst step",
+    about: "Its extra work in the worst single step of each column.",
+  },
   { key: "compute", name: "Compute", about: "The share of the step outside communication calls." },
-  { key: "wait", name: "Wait", about: "The share of the step spent waiting for other ranks. The one that is waited for waits least." },
+  {
+    key: "wait",
+    name: "Wait",
+    about:
+      "The share of the step spent waiting for other ranks. The one that is waited for waits least.",
+  },
   { key: "transfer", name: "Transfer", about: "The share of the step spent moving data." },
 ];
 
@@ -32,7 +45,9 @@ function readHeat(map) {
   const medians = new Map();
   if (!map.peak.length) map.peak = map.excess;
   const heat = {
-    ...map, columns, rows: map.first_rank.length,
+    ...map,
+    columns,
+    rows: map.first_rank.length,
     share(key, row, column) {
       const value = map[key][row * columns + column];
       return value === map.unknown ? NaN : value / map.whole;
@@ -41,18 +56,28 @@ function readHeat(map) {
     line: (key, row) => range(columns).map((column) => heat.share(key, row, column)),
     // The place of a step, in columns.
     place(step) {
-      const column = Math.max(0, map.first_step.findLastIndex((first) => first <= step));
+      const column = Math.max(
+        0,
+        map.first_step.findLastIndex((first) => first <= step),
+      );
       const steps = map.last_step[column] + 1 - map.first_step[column];
       return column + clamp((step - map.first_step[column]) / steps, 0, 1);
     },
     medians(key) {
-      if (!medians.has(key)) medians.set(key, range(columns).map((column) => columnMedian(map, key, column)));
+      if (!medians.has(key))
+        medians.set(
+          key,
+          range(columns).map((column) => columnMedian(map, key, column)),
+        );
       return medians.get(key);
     },
     say: (column) => saySteps(map.first_step[column], map.last_step[column]),
-    points: (shares) => shares.map((share, column) => ({
-      x: (map.first_step[column] + map.last_step[column]) / 2,
-      y: share * map.step_s[column], tip: () => [heat.say(column)] })),
+    points: (shares) =>
+      shares.map((share, column) => ({
+        x: (map.first_step[column] + map.last_step[column]) / 2,
+        y: share * map.step_s[column],
+        tip: () => [heat.say(column)],
+      })),
   };
   return heat;
 }
@@ -60,10 +85,25 @@ function readHeat(map) {
 // What the culprits' cells reach, but for their few highest.
 function culpritLevel(attempt, key) {
   const { heat } = attempt;
-  const timed = attempt.findings.filter((finding) => finding.kind === "straggler").slice(0, MOST_SINGLED);
-  return largest(timed.flatMap((finding) => finding.ranks.slice(0, MOST_SINGLED).map((rank) =>
-    quantile(heat.line(key, heat.rowOf(rank)).filter((_, column) =>
-      heat.last_step[column] >= finding.first_step && heat.first_step[column] <= finding.last_step), 0.9))));
+  const timed = attempt.findings
+    .filter((finding) => finding.kind === "straggler")
+    .slice(0, MOST_SINGLED);
+  return largest(
+    timed.flatMap((finding) =>
+      finding.ranks.slice(0, MOST_SINGLED).map((rank) =>
+        quantile(
+          heat
+            .line(key, heat.rowOf(rank))
+            .filter(
+              (_, column) =>
+                heat.last_step[column] >= finding.first_step &&
+                heat.first_step[column] <= finding.last_step,
+            ),
+          0.9,
+        ),
+      ),
+    ),
+  );
 }
 
 function firstMeasure(attempt) {
@@ -71,10 +111,12 @@ function firstMeasure(attempt) {
   const measured = (values) => values.reduce((count, value) => count + (value !== heat.unknown), 0);
   if (2 * measured(heat.excess) < measured(heat.compute)) return measureOf("compute");
   const level = culpritLevel(attempt, "excess");
-  return measureOf(Number.isFinite(level) && level < FAINT_EXCESS && heat.peak !== heat.excess ? "peak" : "excess");
+  return measureOf(
+    Number.isFinite(level) && level < FAINT_EXCESS && heat.peak !== heat.excess ? "peak" : "excess",
+  );
 }
 
-// Extra work has warm colours, from 0. The others are no faults, and have cool ones, over their range.
+// Extra work has warm colours, from 0. The others are no faults, and have cool ones.
 function scaleOf(attempt, key) {
   const { heat } = attempt;
   const cells = heat[key];
@@ -84,7 +126,11 @@ function scaleOf(attempt, key) {
     .map((value) => value / heat.whole);
   if (key !== "excess" && key !== "peak") {
     const high = clamp(Math.ceil(10 * quantile(sample, 0.99)) / 10 + 0.1 || 0, CALM_SCALE, 1);
-    const low = clamp(Math.floor(10 * quantile(sample, 0.01)) / 10 - 0.1 || 0, 0, high - CALM_SCALE);
+    const low = clamp(
+      Math.floor(10 * quantile(sample, 0.01)) / 10 - 0.1 || 0,
+      0,
+      high - CALM_SCALE,
+    );
     return { low, high, stops: colours("--cool-ramp") };
   }
   const noise = quantile(sample, heat.rows > 8 * MOST_BANDS ? 0.997 : 0.98) || 0;
@@ -121,25 +167,34 @@ function layBands(attempt, top, compact) {
 function highestRow(heat, key, band, column) {
   let best = band.first;
   for (let row = best + 1; row < band.end; row++)
-    if (heat[key][row * heat.columns + column] > heat[key][best * heat.columns + column]) best = row;
+    if (heat[key][row * heat.columns + column] > heat[key][best * heat.columns + column])
+      best = row;
   return best;
 }
 
 function heatTip(attempt, band, row, column) {
   const { heat } = attempt;
-  const rowsRanks = (first, end) => [heat.first_rank[first], (heat.first_rank[end] ?? attempt.size) - 1];
+  const rowsRanks = (first, end) => [
+    heat.first_rank[first],
+    (heat.first_rank[end] ?? attempt.size) - 1,
+  ];
   const [first, last] = rowsRanks(row, row + 1);
   const stepS = heat.step_s[column];
   const line = (name, key, sign = (say) => say) => {
     const share = heat.share(key, row, column);
     return known(share) && `${name}: ${sign(saySeconds)(share * stepS)} (${sign(sayShare)(share)})`;
   };
-  return [`${first === last ? attempt.name(first) : `the slowest of ranks ${first}-${last}`}, ${heat.say(column)}`,
-    band.end - band.first > 1 && `the highest of ranks ${rowsRanks(band.first, band.end).join("-")}`,
+  return [
+    `${first === last ? attempt.name(first) : `the slowest of ranks ${first}-${last}`}, ${heat.say(column)}`,
+    band.end - band.first > 1 &&
+      `the highest of ranks ${rowsRanks(band.first, band.end).join("-")}`,
     `a step takes ${saySeconds(stepS)}`,
-    line("compute", "compute") || "not seen in these steps", line("wait", "wait"), line("transfer", "transfer"),
+    line("compute", "compute") || "not seen in these steps",
+    line("wait", "wait"),
+    line("transfer", "transfer"),
     line("extra work", "excess", signed),
-    heat.last_step[column] > heat.first_step[column] && line("in its worst step", "peak", signed)];
+    heat.last_step[column] > heat.first_step[column] && line("in its worst step", "peak", signed),
+  ];
 }
 
 function rampOf(stops) {
@@ -156,16 +211,28 @@ function heatAxes(attempt, bands, left, right, x) {
   const bottom = bands.at(-1).y + bands.at(-1).h;
   const shared = bands.filter((band) => !known(band.rank));
   const holds = (band, rank) => heat.rowOf(rank) >= band.first && heat.rowOf(rank) < band.end;
-  const ticks = roundTicks(heat.first_step[0], heat.last_step.at(-1), Math.max(2, Math.floor((right - left) / 80)), STEP_AXIS);
+  const ticks = roundTicks(
+    heat.first_step[0],
+    heat.last_step.at(-1),
+    Math.max(2, Math.floor((right - left) / 80)),
+    STEP_AXIS,
+  );
   return [
-    bands.filter((band) => known(band.rank)).map((band) => rankLabel(attempt, band.rank, left - 6, band.y + band.h / 2 + 4)),
-    shared.filter((_, index) => index % 8 === 0).map((band) =>
-      label(left - 14, band.y + 8, String(heat.first_rank[band.first]), "end")),
-    shared.filter((band) => [...attempt.culprits].slice(0, 64).some((rank) => holds(band, rank))).map((band) =>
-      label(left - 2, band.y + band.h / 2 + 4, CULPRIT_SIGN, "end", "culprit")),
-    bands.filter((band) => known(focused) && focused < attempt.size && holds(band, focused)).map((band) =>
-      box(left, band.y, right - left, band.h, "outline")),
-    ticks.map((step) => label(x((heat.place(step) + heat.place(step + 1)) / 2), bottom + 14, String(step), "middle")),
+    bands
+      .filter((band) => known(band.rank))
+      .map((band) => rankLabel(attempt, band.rank, left - 6, band.y + band.h / 2 + 4)),
+    shared
+      .filter((_, index) => index % 8 === 0)
+      .map((band) => label(left - 14, band.y + 8, String(heat.first_rank[band.first]), "end")),
+    shared
+      .filter((band) => [...attempt.culprits].slice(0, 64).some((rank) => holds(band, rank)))
+      .map((band) => label(left - 2, band.y + band.h / 2 + 4, CULPRIT_SIGN, "end", "culprit")),
+    bands
+      .filter((band) => known(focused) && focused < attempt.size && holds(band, focused))
+      .map((band) => box(left, band.y, right - left, band.h, "outline")),
+    ticks.map((step) =>
+      label(x((heat.place(step) + heat.place(step + 1)) / 2), bottom + 14, String(step), "middle"),
+    ),
     label(left - 14, bottom + 14, "step", "end"),
   ];
 }
@@ -179,31 +246,59 @@ function drawHeat(attempt, wanted, width, { marks = [], compact } = {}) {
   const x = (column) => left + ((right - left) * column) / heat.columns;
   const { low, high, stops } = scaleOf(attempt, measure.key);
   const [ramp, [grey]] = [rampOf(stops), colours("--unknown")];
-  const canvas = html("canvas", { width: heat.columns, height: bottom,
-    style: { left: `${left}px`, width: `${right - left}px`, height: `${bottom}px` } });
+  const canvas = html("canvas", {
+    width: heat.columns,
+    height: bottom,
+    style: { left: `${left}px`, width: `${right - left}px`, height: `${bottom}px` },
+  });
   const pen = canvas.getContext("2d");
   let holes = false;
-  const spots = bands.map((band) => range(heat.columns).map((column) => {
-    const row = highestRow(heat, measure.key, band, column);
-    const share = heat.share(measure.key, row, column);
-    const h = band.h - known(band.rank);
-    holes ||= !known(share);
-    pen.fillStyle = known(share) ? ramp[Math.round(100 * clamp((share - low) / (high - low), 0, 1))] : grey;
-    pen.fillRect(column, known(share) ? band.y : band.y + (h >> 1), 1, known(share) ? h : 1);
-    return { x: x(column), y: band.y, w: x(1) - left, h, rank: band.rank ?? heat.first_rank[row],
-      tip: () => heatTip(attempt, band, row, column) };
-  }));
-  const picture = svg("svg", { width, height: bottom + 18 }, heatAxes(attempt, bands, left, right, x),
-    drawMarks(marks, (step) => x(heat.place(step)), top, bottom, width));
+  const spots = bands.map((band) =>
+    range(heat.columns).map((column) => {
+      const row = highestRow(heat, measure.key, band, column);
+      const share = heat.share(measure.key, row, column);
+      const h = band.h - known(band.rank);
+      holes ||= !known(share);
+      pen.fillStyle = known(share)
+        ? ramp[Math.round(100 * clamp((share - low) / (high - low), 0, 1))]
+        : grey;
+      pen.fillRect(column, known(share) ? band.y : band.y + (h >> 1), 1, known(share) ? h : 1);
+      return {
+        x: x(column),
+        y: band.y,
+        w: x(1) - left,
+        h,
+        rank: band.rank ?? heat.first_rank[row],
+        tip: () => heatTip(attempt, band, row, column),
+      };
+    }),
+  );
+  const picture = svg(
+    "svg",
+    { width, height: bottom + 18 },
+    heatAxes(attempt, bands, left, right, x),
+    drawMarks(marks, (step) => x(heat.place(step)), top, bottom, width),
+  );
   const each = Math.ceil(attempt.size / bands.filter((band) => !known(band.rank)).length);
   return {
-    title: `${measure.name} of each rank, by step.`, spots, nodes: [canvas, picture],
-    about: measure.about + (heat.rows > NAMED_ROWS && each > 1 ? ` A thin row shows the highest of about ${each} ranks.` : ""),
+    title: `${measure.name} of each rank, by step.`,
+    spots,
+    nodes: [canvas, picture],
+    about:
+      measure.about +
+      (heat.rows > NAMED_ROWS && each > 1
+        ? ` A thin row shows the highest of about ${each} ranks.`
+        : ""),
     legend: [
-      html("span", {}, sayShare(low), html("i", { class: "ramp", style: { background: `linear-gradient(to right, ${stops})` } }),
-        `${sayShare(high)}${high < 1 ? " or more" : ""}`),
+      html(
+        "span",
+        {},
+        sayShare(low),
+        html("i", { class: "ramp", style: { background: `linear-gradient(to right, ${stops})` } }),
+        `${sayShare(high)}${high < 1 ? " or more" : ""}`,
+      ),
       attempt.culprits.size > 0 && html("span", {}, `${CULPRIT_SIGN} named in a finding`),
-      holes && html("span", {}, "— not seen, or no peer to compare with")],
+      holes && html("span", {}, "— not seen, or no peer to compare with"),
+    ],
   };
 }
-

@@ -28,7 +28,10 @@ function attemptOf(number = report.job.attempt ?? 0) {
   const ranks = rows("ranks");
   const findings = rows("findings");
   const attempt = {
-    number, rows, ranks, findings,
+    number,
+    rows,
+    ranks,
+    findings,
     size: rows("attempts")[0]?.ranks ?? 0,
     byRank: new Map(ranks.map((row) => [row.rank, row])),
     culprits: new Set(findings.flatMap((finding) => finding.ranks)),
@@ -48,28 +51,45 @@ function attemptOf(number = report.job.attempt ?? 0) {
 const CULPRIT_SIGN = "▶";
 
 function rankButton(attempt, rank, text = String(rank)) {
-  return html("button", {
-    class: attempt.culprits.has(rank) ? "rank culprit" : "rank",
-    title: `Focus on ${attempt.name(rank)}`,
-    onclick: () => setFocus(rank === focused ? null : rank),
-  }, text);
+  return html(
+    "button",
+    {
+      class: attempt.culprits.has(rank) ? "rank culprit" : "rank",
+      title: `Focus on ${attempt.name(rank)}`,
+      onclick: () => setFocus(rank === focused ? null : rank),
+    },
+    text,
+  );
 }
 
 // 0-6,9 with each number a button.
 function rankButtons(attempt, ranks, mostRuns = 12) {
   const runs = runsOf(ranks);
-  return html("span", {}, runs.slice(0, mostRuns).map(([first, last], index) => [
-    index > 0 && ",", rankButton(attempt, first),
-    last > first && "-", last > first && rankButton(attempt, last),
-  ]), runs.length > mostRuns && `,... (${ranks.length} in all)`);
+  return html(
+    "span",
+    {},
+    runs
+      .slice(0, mostRuns)
+      .map(([first, last], index) => [
+        index > 0 && ",",
+        rankButton(attempt, first),
+        last > first && "-",
+        last > first && rankButton(attempt, last),
+      ]),
+    runs.length > mostRuns && `,... (${ranks.length} in all)`,
+  );
 }
 
 // The name of a row in a picture.
 function rankLabel(attempt, rank, x, y) {
   const blamed = attempt.culprits.has(rank);
-  return label(x, y, `${blamed ? `${CULPRIT_SIGN} ` : ""}rank ${rank}`, "end",
-    rank === focused ? "focused" : blamed ? "culprit" : null);
+  return label(
+    x,
+    y,
+    `${blamed ? `${CULPRIT_SIGN} ` : ""}rank ${rank}`,
+    "end",
+    rank === focused ? "focused" : blamed ? "culprit" : null,
+  );
 }
 
 const labelWidth = (attempt) => 54 + 7 * String(attempt.size).length;
-

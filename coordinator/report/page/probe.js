@@ -5,8 +5,16 @@
 // list of {x, y, w, h, tip(), rank}.
 
 const tip = html("div", { id: "tip", role: "status" });
-const KEYS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0],
-  Home: [0, -Infinity], End: [0, Infinity], PageUp: [-10, 0], PageDown: [10, 0] };
+const KEYS = {
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  Home: [0, -Infinity],
+  End: [0, Infinity],
+  PageUp: [-10, 0],
+  PageDown: [10, 0],
+};
 const REACH = 24; // of the pointer, in pixels
 
 function showTip(text, x, top, bottom) {
@@ -20,10 +28,15 @@ function showTip(text, x, top, bottom) {
 function nearestSpot(rows, x, y) {
   let best = null;
   let least = Infinity;
-  rows.forEach((row, down) => row.forEach((spot, across) => {
-    const away = Math.hypot(x - clamp(x, spot.x, spot.x + spot.w), y - clamp(y, spot.y, spot.y + spot.h));
-    if (away < least) [best, least] = [[down, across], away];
-  }));
+  rows.forEach((row, down) =>
+    row.forEach((spot, across) => {
+      const away = Math.hypot(
+        x - clamp(x, spot.x, spot.x + spot.w),
+        y - clamp(y, spot.y, spot.y + spot.h),
+      );
+      if (away < least) [best, least] = [[down, across], away];
+    }),
+  );
   return best && { place: best, away: least };
 }
 
@@ -42,8 +55,12 @@ function figure(draw) {
     cursor.hidden = !spot;
     frame.classList.toggle("pointing", known(spot?.rank));
     if (!spot) return void (tip.textContent = "");
-    Object.assign(cursor.style, { left: `${spot.x - 2}px`, top: `${spot.y - 2}px`,
-      width: `${spot.w + 4}px`, height: `${spot.h + 4}px` });
+    Object.assign(cursor.style, {
+      left: `${spot.x - 2}px`,
+      top: `${spot.y - 2}px`,
+      width: `${spot.w + 4}px`,
+      height: `${spot.h + 4}px`,
+    });
     const { left, top, bottom } = cursor.getBoundingClientRect();
     const text = spot.tip().filter(Boolean).join("\n");
     if (pointer) showTip(text, pointer.clientX, pointer.clientY, pointer.clientY);
@@ -75,21 +92,27 @@ function figure(draw) {
     show();
   }
 
-  fill(frame, {
-    onpointermove: point, onpointerleave: leave, onblur: leave,
-    onclick(event) {
-      point(event);
-      choose();
+  fill(
+    frame,
+    {
+      onpointermove: point,
+      onpointerleave: leave,
+      onblur: leave,
+      onclick(event) {
+        point(event);
+        choose();
+      },
+      onkeydown(event) {
+        if (event.altKey || event.ctrlKey || event.metaKey || !rows.length) return;
+        if (event.key === "Enter" || event.key === " ") choose();
+        else if (event.key in KEYS) place = move(KEYS[event.key]);
+        else return;
+        event.preventDefault();
+        show();
+      },
     },
-    onkeydown(event) {
-      if (event.altKey || event.ctrlKey || event.metaKey || !rows.length) return;
-      if (event.key === "Enter" || event.key === " ") choose();
-      else if (event.key in KEYS) place = move(KEYS[event.key]);
-      else return;
-      event.preventDefault();
-      show();
-    },
-  }, []);
+    [],
+  );
 
   node.refresh = () => {
     if (!frame.clientWidth) return;
@@ -104,4 +127,3 @@ function figure(draw) {
   node.classList.add("view");
   return node;
 }
-

@@ -7,8 +7,12 @@
 const field = (name, key, say, about) => ({ name, value: (row) => row[key], say, about });
 const textField = (name, key, kind = "text") => ({ name, value: (row) => row[key], kind });
 const nameField = (name, key = "name") => textField(name, key, "text name");
-const rankField = (attempt, name, value) =>
-  ({ name, value, kind: name === "rank" ? "text" : null, cell: (row) => rankButton(attempt, value(row)) });
+const rankField = (attempt, name, value) => ({
+  name,
+  value,
+  kind: name === "rank" ? "text" : null,
+  cell: (row) => rankButton(attempt, value(row)),
+});
 
 const MOST_PINNED = 8;
 const MORE_ROWS = 200;
@@ -30,7 +34,9 @@ function tableCell(column, row) {
 
 function table(rows, allColumns, { sortBy, first = 12, isFocused, isNamed, arrange } = {}) {
   if (!rows.length) return null;
-  const columns = allColumns.filter((column) => column && rows.some((row) => known(column.value(row))));
+  const columns = allColumns.filter(
+    (column) => column && rows.some((row) => known(column.value(row))),
+  );
   let sorted = columns.find((column) => column.name === sortBy);
   let sign = -1;
   let ordered = null;
@@ -42,20 +48,44 @@ function table(rows, allColumns, { sortBy, first = 12, isFocused, isNamed, arran
     ordered = null;
     node.refresh();
   }
-  const heads = columns.map((column) => html("th", { class: column.kind, scope: "col", title: column.about },
-    html("button", { onclick: () => sort(column) }, column.name)));
+  const heads = columns.map((column) =>
+    html(
+      "th",
+      { class: column.kind, scope: "col", title: column.about },
+      html("button", { onclick: () => sort(column) }, column.name),
+    ),
+  );
   const body = html("tbody");
-  const more = html("button", { class: "more", onclick() {
-    limit += MORE_ROWS;
-    node.refresh();
-  } });
-  const node = html("div", { class: "view" },
-    html("div", { class: "scroll" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body)), more);
+  const more = html("button", {
+    class: "more",
+    onclick() {
+      limit += MORE_ROWS;
+      node.refresh();
+    },
+  });
+  const node = html(
+    "div",
+    { class: "view" },
+    html(
+      "div",
+      { class: "scroll" },
+      html("table", {}, html("thead", {}, html("tr", {}, heads)), body),
+    ),
+    more,
+  );
 
   // Rows keep their elements, so that the keyboard keeps its place.
   const elements = new Map();
   function elementOf(row) {
-    if (!elements.has(row)) elements.set(row, html("tr", {}, columns.map((column) => tableCell(column, row))));
+    if (!elements.has(row))
+      elements.set(
+        row,
+        html(
+          "tr",
+          {},
+          columns.map((column) => tableCell(column, row)),
+        ),
+      );
     const element = elements.get(row);
     element.classList.toggle("focused", known(focused) && Boolean(isFocused?.(row)));
     element.classList.toggle("named", Boolean(isNamed?.(row)));
@@ -66,14 +96,17 @@ function table(rows, allColumns, { sortBy, first = 12, isFocused, isNamed, arran
     const compare = sorted ? comparer(sorted, sign) : () => 0;
     const all = arrange ? arrange(rows, compare) : (ordered ??= [...rows].sort(compare));
     const rest = arrange ? [] : all.slice(limit);
-    const pinned = new Set([...rest.filter((row) => known(focused) && isFocused?.(row)).slice(0, MOST_PINNED),
-      ...rest.filter((row) => isNamed?.(row)).slice(0, MOST_PINNED)]);
+    const pinned = new Set([
+      ...rest.filter((row) => known(focused) && isFocused?.(row)).slice(0, MOST_PINNED),
+      ...rest.filter((row) => isNamed?.(row)).slice(0, MOST_PINNED),
+    ]);
     const shown = [...all.slice(0, limit), ...rest.filter((row) => pinned.has(row))];
     const active = document.activeElement;
     body.replaceChildren(...shown.map(elementOf));
     if (body.contains(active)) active.focus({ preventScroll: true });
     heads.forEach((head, index) => {
-      if (columns[index] === sorted) head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+      if (columns[index] === sorted)
+        head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
       else head.removeAttribute("aria-sort");
     });
     more.hidden = shown.length === all.length;
@@ -83,13 +116,17 @@ function table(rows, allColumns, { sortBy, first = 12, isFocused, isNamed, arran
 }
 
 // `parts` are [kind, share] pairs.
-const bar = (parts, title) => html("div", { class: "bar", title },
-  parts.map(([kind, share]) => html("i", { class: kind, style: { width: `${100 * share}%` } })));
+const bar = (parts, title) =>
+  html(
+    "div",
+    { class: "bar", title },
+    parts.map(([kind, share]) => html("i", { class: kind, style: { width: `${100 * share}%` } })),
+  );
 
 function barField(name, rows, value) {
   const most = largest(rows.map(value));
   return { name, value, kind: "slim", cell: (row) => bar([["compute", value(row) / most || 0]]) };
 }
 
-const titled = (title, node, about) => node && [html("h3", {}, title), about && note(about), node].filter(Boolean);
-
+const titled = (title, node, about) =>
+  node && [html("h3", {}, title), about && note(about), node].filter(Boolean);

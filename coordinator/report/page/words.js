@@ -35,9 +35,18 @@ const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 // A metric's name less its unit, and how to say its values.
 function unitOf(metric) {
-  const [ending, say] = [["_gb_s", sayRate], ["_per_s", sayAmount], ["_s", saySeconds], ["_bytes", sayBytes]]
-    .find(([text]) => metric.endsWith(text)) ?? ["", sayNumber];
-  return { name: metric.slice(0, metric.length - (say === sayAmount ? 0 : ending.length)).replaceAll("_", " "), say };
+  const [ending, say] = [
+    ["_gb_s", sayRate],
+    ["_per_s", sayAmount],
+    ["_s", saySeconds],
+    ["_bytes", sayBytes],
+  ].find(([text]) => metric.endsWith(text)) ?? ["", sayNumber];
+  return {
+    name: metric
+      .slice(0, metric.length - (say === sayAmount ? 0 : ending.length))
+      .replaceAll("_", " "),
+    say,
+  };
 }
 
 // As [first, last] pairs.
@@ -53,11 +62,15 @@ function runsOf(ranks) {
 // 0-6,9
 function sayRankList(ranks, mostRuns = 8) {
   const runs = runsOf(ranks);
-  const text = runs.slice(0, mostRuns).map(([a, b]) => (a === b ? a : `${a}-${b}`)).join(",");
+  const text = runs
+    .slice(0, mostRuns)
+    .map(([a, b]) => (a === b ? a : `${a}-${b}`))
+    .join(",");
   return runs.length > mostRuns ? `${text},... (${ranks.length} in all)` : text;
 }
 
-const sayRanks = (ranks, most) => `rank${ranks.length === 1 ? "" : "s"} ${sayRankList(ranks, most)}`;
+const sayRanks = (ranks, most) =>
+  `rank${ranks.length === 1 ? "" : "s"} ${sayRankList(ranks, most)}`;
 
 // Whether a list such as 0-6,9 has the rank. One that was cut short may have any.
 function listHas(list, rank) {
@@ -68,4 +81,3 @@ function listHas(list, rank) {
 }
 
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-
