@@ -113,8 +113,9 @@ static double stalled_ns(const struct split *split, double off_ns)
     double normal_ns = fmax(0, rw_normal(evidence, RW_SAMPLED + RW_ON_STORAGE));
 
     double noise_ns = sqrt(glance_ns * normal_ns);
-    if (may_have_stalled(split, off_ns) &&
-        !(off_ns >= FEW_GLANCES * glance_ns && off_ns >= 4 * noise_ns))
+    bool refuted = off_ns >= FEW_GLANCES * glance_ns && off_ns >= 4 * noise_ns &&
+                   seen_ns < off_ns / 8 + noise_ns;
+    if (may_have_stalled(split, off_ns) && !refuted)
         return off_ns;
     /* Where normal ranks hardly stall, a few glances cannot be chance. */
     double enough_ns = fmax(off_ns / 4, off_ns / 2 - sqrt(glance_ns * off_ns / 2) + noise_ns);
@@ -184,7 +185,11 @@ struct rw_outlays rw_split_excess(const struct rw_inquiry *inquiry)
     if (off_ns > 0)
         split_sleep(&split, off_ns);
     if (inquiry->by_cpu) {
-        split.parts.excess_ns = off_ns + more(evidence, RW_WORK_CPU);
+        /* On crowded cores, a little sleep is the samples' error. */
+        double *ns = split.parts.ns;
+        ns[RW_PART_ASLEEP] = ns[RW_PART_HELPERS] = ns[RW_PART_STOLEN] = 0;
+        split.parts.excess_ns =
+            ns[RW_PART_STORAGE] + ns[RW_PART_PAGING] + more(evidence, RW_WORK_CPU);
         split_running(&split, more(evidence, RW_WORK_CPU), 1);
         return split.parts;
     }

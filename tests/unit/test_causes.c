@@ -98,6 +98,35 @@ static void what_all_ranks_do_is_no_cause(void **state)
     }
 }
 
+static void a_slowdown_of_all_ranks_has_a_cause_too(void **state)
+{
+    (void)state;
+    static const struct {
+        enum sim_doing extra;
+        const char *cause;
+        const char *says;
+    } cases[] = {{SIM_COMPUTING, "compute", "They spend"},
+                 {SIM_SLEEPING, "blocked", "their own doing"},
+                 {SIM_THROTTLED, "cpu_contention", "quota"},
+                 {SIM_SYNCING, "io", "against none before"},
+                 {SIM_FAULTING, "memory", "against none before"}};
+    for (size_t i = 0; i < RW_COUNT_OF(cases); i++) {
+        struct sim *sim = create(4);
+        for (int step = 0; step < 3 * STEPS; step++) {
+            for (int rank = 0; rank < 4; rank++) {
+                seat(sim, rank)->quota = 0.5;
+                sim_spend(sim, rank, SIM_COMPUTING, 30 + 0.1 * random_normal(&sim->random));
+                sim_spend(sim, rank, cases[i].extra, step >= STEPS ? 30 : 0);
+            }
+            sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1 << 20, 1);
+        }
+        const Rw__Finding *finding = assert_finding(sim_report(sim), "slowdown", 0);
+        assert_string_equal(finding->cause, cases[i].cause);
+        assert_says(finding->description, cases[i].says);
+        destroy(sim);
+    }
+}
+
 static void a_few_glances_are_enough_beside_the_bytes(void **state)
 {
     (void)state;
@@ -276,6 +305,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_cause_has_its_figures_and_its_advice),
         cmocka_unit_test(what_all_ranks_do_is_no_cause),
+        cmocka_unit_test(a_slowdown_of_all_ranks_has_a_cause_too),
         cmocka_unit_test(a_few_glances_are_enough_beside_the_bytes),
         cmocka_unit_test(threads_that_lack_cores_count_only_if_they_do_the_work),
         cmocka_unit_test(the_process_on_its_core_is_named_in_printable_words),
