@@ -148,15 +148,6 @@ static bool produce(const struct rw_options *options, const char *recording, str
            write_report(options, draft->report);
 }
 
-static bool fails(const Rw__Report *report, int fail_on)
-{
-    for (size_t i = 0; i < report->n_findings; i++)
-        if (rw_severity_parse(report->findings[i]->severity) >= fail_on &&
-            strcmp(report->findings[i]->kind, "bottleneck") != 0)
-            return true;
-    return false;
-}
-
 int rw_command_report(const struct rw_options *options)
 {
     struct rw_cut cut = {0};
@@ -164,7 +155,7 @@ int rw_command_report(const struct rw_options *options)
     rw_draft_init(&draft);
     char *recording = read_options(options, &cut) ? rw_replay_find(options->operands[0]) : NULL;
     int status = recording && produce(options, recording, &cut, &draft)
-                     ? fails(draft.report, options->fail_on)
+                     ? rw_report_fails(draft.report, options->fail_on)
                      : RW_EXIT_USAGE;
     rw_draft_clear(&draft);
     rw_cut_clear(&cut);

@@ -7,7 +7,8 @@
 static const double slowdowns[] = {[RW_MEDIUM] = 0.03, [RW_HIGH] = 0.15, [RW_CRITICAL] = 0.5};
 
 /* A part that is this much slower is a regression however small it is, as it may be large in the
- * real job of which CI runs a toy. One that is no layer or phase must have this share of the step. */
+ * real job of which CI runs a toy. One that is no layer or phase must have this share of the step.
+ */
 #define CLEARLY_SLOWER 0.12
 #define LEAST_SHARE 0.001
 
@@ -78,7 +79,8 @@ static void add_steps(struct rw_run *const runs[2], struct rw_leeway leeway, str
         double after = runs[1]->use.ns[i] / runs[1]->use.steps;
         if (before >= 1 && after >= 1)
             add_step(uses[i][0], uses[i][1],
-                     (struct rw_judgement){RW_UNJUDGED, log(before), log(after), 0, log(after / before), NAN, false},
+                     (struct rw_judgement){RW_UNJUDGED, log(before), log(after), 0,
+                                           log(after / before), NAN, false},
                      draft, diff);
     }
 }
@@ -184,8 +186,9 @@ static void grade(struct row *row, struct rw_run *const runs[2], const Rw__Diff 
         return;
     double step_ns = diff->n_step ? RW_SECOND * diff->step[0]->before_s : 0;
     double cost = step_ns > 0 ? row->excess_ns / step_ns : 0;
-    bool clear = row->out->change >= CLEARLY_SLOWER &&
-                 (part_of(row->pair)->anchors || step_ns == 0 || cost >= LEAST_SHARE * row->out->change);
+    bool clear =
+        row->out->change >= CLEARLY_SLOWER &&
+        (part_of(row->pair)->anchors || step_ns == 0 || cost >= LEAST_SHARE * row->out->change);
     if (part_of(row->pair)->family == RW_FAMILY_TRAFFIC) {
         /* It may be hidden behind compute, and takes longer among more ranks. */
         cost =

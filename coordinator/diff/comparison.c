@@ -183,9 +183,10 @@ static int severity_in(const char *severity)
 static char *say_change(struct rw_draft *draft, const Rw__Change *change)
 {
     double common = change->common_change;
-    const char *others = fabs(common) < NOTABLE ? ""
-                                                : rw_draft_text(draft, ", while other parts take %.0f%% %s",
-                                                                100 * fabs(common), common > 0 ? "longer" : "less");
+    const char *others = fabs(common) < NOTABLE
+                             ? ""
+                             : rw_draft_text(draft, ", while other parts take %.0f%% %s",
+                                             100 * fabs(common), common > 0 ? "longer" : "less");
     return rw_draft_text(draft, "%s is %.0f%% %s (%s, and was %s%s)", change->label,
                          100 * fabs(change->change), change->status,
                          rw_say_seconds(change->after_s).text,
@@ -267,7 +268,13 @@ static char *say_no_regression(struct comparison *comparison, const char **verdi
                              "noise of %.0f%%",
                              rw_say_seconds(step->after_s).text,
                              rw_say_seconds(step->before_s).text, 100 * step->noise);
-    else if (step)
+    if (step && is(step->status, "same") && log1p(step->change) > comparison->leeway.machine &&
+        comparison->leeway.crowding > NOTABLE)
+        text = rw_draft_text(draft,
+                             "%s. That is wide as ranks waited longer for cores, which other "
+                             "programs may have taken",
+                             text);
+    if (step && !is(step->status, "same"))
         text = rw_draft_text(draft, "No regression: %s", say_change(draft, step));
     if (!judged)
         return rw_draft_text(draft, "%s.", text);

@@ -14,6 +14,9 @@
 /* One rank has nothing to even that out, and a phase is timed in other steps than the layers. */
 #define WIDER_SCATTER 0.025
 
+/* Parts follow the machine unevenly: those that wait for memory, by this much less. */
+#define UNEVEN 0.4
+
 /* A miss of the caches or a timer's slack is this long, whatever the part's size. */
 #define HOST_GRAIN_NS 3000.0
 #define DEVICE_GRAIN_NS 500.0
@@ -122,8 +125,8 @@ static double nearer_zero(double a, double b)
     return a * b <= 0 ? 0 : fabs(a) < fabs(b) ? a : b;
 }
 
-/* How much of a change can come from losing the core, which happens to long regions and spares short
- * ones. Where there are others as long, they show it. */
+/* How much of a change can come from losing the core, which happens to long regions and spares
+ * short ones. Where there are others as long, they show it. */
 static double interruptions(const struct court *court, const struct entry *accused, double common,
                             double ns)
 {
@@ -149,7 +152,8 @@ static double least_scatter(const struct court *court, const struct entry *entry
     const struct rw_run_part *part = entry->pair->parts[0];
     if (part->erratic)
         return RW_CPU_LEEWAY / RW_SURE;
-    return court->rank != RW_ALL_RANKS || strcmp(part->kind, "phase") == 0 ? WIDER_SCATTER : LEAST_SCATTER;
+    return court->rank != RW_ALL_RANKS || strcmp(part->kind, "phase") == 0 ? WIDER_SCATTER
+                                                                           : LEAST_SCATTER;
 }
 
 static double beyond(double deviation, double part)
@@ -158,7 +162,8 @@ static double beyond(double deviation, double part)
 }
 
 /* Enough witnesses show the whole noise of a typical part: that within runs, and that between. */
-static double deviation(const struct court *court, const struct entry *entry, struct witnesses heard)
+static double deviation(const struct court *court, const struct entry *entry,
+                        struct witnesses heard)
 {
     double least = least_scatter(court, entry);
     if (heard.count >= TELLING_WITNESSES)
@@ -181,11 +186,11 @@ static struct rw_judgement judge_entry(const struct court *court, const struct e
     double least_ns = exp(fmin(judgement.before, judgement.after));
     struct rw_leeway leeway = {host && !steady ? court->leeway.machine : RW_PACED_LEEWAY,
                                host ? court->leeway.crowding : 0};
-    judgement.noise =
-        hypot((court->rank == RW_ALL_RANKS ? RW_SURE : SURE_OF_ONE_RANK) * deviation(court, entry, heard),
-              log1p((host ? HOST_GRAIN_NS : DEVICE_GRAIN_NS) / least_ns) +
-                  (heard.count ? 0 : leeway.machine) +
-                  (host ? interruptions(court, entry, heard.common, least_ns) : 0));
+    judgement.noise = hypot((court->rank == RW_ALL_RANKS ? RW_SURE : SURE_OF_ONE_RANK) *
+                                deviation(court, entry, heard),
+                            log1p((host ? HOST_GRAIN_NS : DEVICE_GRAIN_NS) / least_ns) +
+                                (heard.count ? UNEVEN * fabs(heard.common) : leeway.machine) +
+                                (host ? interruptions(court, entry, heard.common, least_ns) : 0));
 
     /* The others may be the ones that changed. Then it must have changed by the clock too. */
     if (fabs(judgement.change) > judgement.noise &&
@@ -315,7 +320,7 @@ static void judge_both_ways(struct court *court, int32_t rank)
 }
 
 void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struct rw_pair *pairs,
-                      size_t count)
+                    size_t count)
 {
     bool enough = true;
     for (int i = 0; i < 2; i++) {

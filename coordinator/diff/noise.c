@@ -28,8 +28,9 @@ struct rw_leeway rw_leeway_of(struct rw_run *const runs[2])
         paced =
             fmin(paced, runs[i]->use.all_ns > 0 ? runs[i]->use.paced_ns / runs[i]->use.all_ns : 0);
     double crowding = rw_stretch_of(runs[1]) - rw_stretch_of(runs[0]);
-    return (struct rw_leeway){RW_PACED_LEEWAY + (1 - paced) * (RW_CPU_LEEWAY - RW_PACED_LEEWAY),
-                              runs[0]->use.sampled_ns > 0 && runs[1]->use.sampled_ns > 0 ? RW_CROWDING * crowding : 0};
+    return (struct rw_leeway){
+        RW_PACED_LEEWAY + (1 - paced) * (RW_CPU_LEEWAY - RW_PACED_LEEWAY),
+        runs[0]->use.sampled_ns > 0 && runs[1]->use.sampled_ns > 0 ? RW_CROWDING * crowding : 0};
 }
 
 double rw_leeway_for(struct rw_leeway leeway, double change)
@@ -52,14 +53,18 @@ struct rw_judgement rw_decide(struct rw_judgement judgement)
 }
 
 struct rw_judgement rw_judge_whole(const struct rw_level levels[2], bool enough,
-                                       struct rw_leeway leeway)
+                                   struct rw_leeway leeway)
 {
     double before = levels[0].raw.middle, after = levels[1].raw.middle;
-    struct rw_judgement judgement = {.outcome = RW_UNJUDGED, .before = before, .after = after, .change = after - before, .noise = NAN};
+    struct rw_judgement judgement = {.outcome = RW_UNJUDGED,
+                                     .before = before,
+                                     .after = after,
+                                     .change = after - before,
+                                     .noise = NAN};
     if (!enough)
         return judgement;
-    double error =
-        hypot(rw_error_of(levels[0].raw, levels[0].count), rw_error_of(levels[1].raw, levels[1].count));
+    double error = hypot(rw_error_of(levels[0].raw, levels[0].count),
+                         rw_error_of(levels[1].raw, levels[1].count));
     judgement.noise = hypot(rw_leeway_for(leeway, judgement.change), RW_SURE * error);
     return rw_decide(judgement);
 }
@@ -99,5 +104,5 @@ static struct rw_level mean_step(const struct rw_run *run)
 struct rw_judgement rw_judge_mean_step(struct rw_run *const runs[2], struct rw_leeway leeway)
 {
     return rw_judge_whole((struct rw_level[]){mean_step(runs[0]), mean_step(runs[1])},
-                       have_steps(runs), leeway);
+                          have_steps(runs), leeway);
 }

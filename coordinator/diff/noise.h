@@ -1,5 +1,5 @@
-/* How far healthy runs are apart, and whether a whole step is further. Figures are logarithms, as in
- * levels.h. */
+/* How far healthy runs are apart, and whether a whole step is further. Figures are logarithms, as
+ * in levels.h. */
 #ifndef RW_NOISE_H
 #define RW_NOISE_H
 

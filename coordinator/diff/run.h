@@ -55,7 +55,7 @@ struct rw_time_use {
     double paced_ns; /* asleep or waiting for its GPU, which the CPU's speed does not change */
     double sampled_ns;
     double running_ns; /* of that, on a core */
-    double queued_ns; /* and waiting for one */
+    double queued_ns;  /* and waiting for one */
 };
 
 #define RW_STEP_BLOCKS 64

@@ -36,7 +36,10 @@ def decode(data):
         if packet.HasField("track_descriptor"):
             track = packet.track_descriptor
             assert track.uuid not in paths
-            paths[track.uuid] = [*(paths[track.parent_uuid] if track.parent_uuid else ()), track.name]
+            paths[track.uuid] = [
+                *(paths[track.parent_uuid] if track.parent_uuid else ()),
+                track.name,
+            ]
             if track.HasField("counter"):
                 counter_tracks.add(track.uuid)
         if not packet.HasField("track_event"):
@@ -68,4 +71,4 @@ def decode(data):
 
 
 if __name__ == "__main__":
-    json.dump([decode(Path(path).read_bytes()) for path in sys.argv[1:]], sys.stdout)
+    json.dump(decode(Path(sys.argv[1]).read_bytes()), sys.stdout)

@@ -1,3 +1,4 @@
+#include "codec.h"
 #include "fold.h"
 #include "random.h"
 #include "unit.h"
@@ -114,12 +115,95 @@ static void only_many_tiny_kernels_in_a_row_are_a_run(void **state)
     rw_arena_clear(&arena);
 }
 
+static void launches_come_back_in_order_with_their_streams(void **state)
+{
+    (void)state;
+    struct rw_arena arena = {0};
+    struct rw_fold *fold = rw_fold_create(1);
+    for (uint32_t i = 3; i-- > 0;) /* they overlap */
+        rw_fold_add(fold,
+                    &(struct rw_activity){.begin_ns = START_NS + 1600 * i,
+                                          .end_ns = START_NS + 1600 * i + 3200,
+                                          .name = 5 + i % 2,
+                                          .stream = 7 + i},
+                    RW_NAME_KERNEL);
+    assert_null(rw_fold_take(fold, INT64_MAX, false, &arena)->launches);
+    const Rw__Device *device = rw_fold_take(fold, INT64_MAX, true, &arena);
+    struct rw_launch_cursor launch = {0};
+    for (uint32_t i = 0; i < 3; i++) {
+        assert_true(rw_launches_next(device, &launch));
+        assert_int_equal(launch.begin_ns, START_NS + 1600 * i);
+        assert_int_equal(launch.end_ns - launch.begin_ns, 3200);
+        assert_int_equal(launch.activity->name, 5 + i % 2);
+        assert_int_equal(launch.stream, 7 + i);
+    }
+    assert_false(rw_launches_next(device, &launch));
+
+    device->launches->activities[0] = 2;
+    assert_false(rw_launches_next(device, &(struct rw_launch_cursor){0}));
+    device->launches->activities[0] = 0;
+    device->launches->gaps[0] = -1;
+    assert_false(rw_launches_next(device, &(struct rw_launch_cursor){0}));
+    rw_fold_destroy(fold);
+    rw_arena_clear(&arena);
+}
+
+struct kept {
+    uint64_t launches;
+    uint64_t moments; /* stands for their times on the shared clock */
+    size_t bytes;
+};
+
+/* A kernel each millisecond for 256 s, of 200 names in no order, on a host with this clock. */
+static struct kept sample_on(int64_t host_ns)
+{
+    struct kept kept = {0};
+    struct rw_fold *fold = rw_fold_create(1);
+    rw_fold_sample(fold, -host_ns);
+    uint64_t random = 0;
+    for (int64_t ms = 1; ms <= 256000; ms++) {
+        int64_t begin_ns = host_ns + ms * RW_MS + (int64_t)(random_bits(&random) % 30000);
+        rw_fold_add(
+            fold,
+            &(struct rw_activity){.begin_ns = begin_ns,
+                                  .end_ns = begin_ns + 760000 + random_bits(&random) % 200000,
+                                  .name = 1 + random_bits(&random) % 200,
+                                  .stream = 7},
+            RW_NAME_KERNEL);
+        if (ms % 2000)
+            continue;
+        struct rw_arena arena = {0};
+        const Rw__Device *device = rw_fold_take(fold, INT64_MAX, true, &arena);
+        for (struct rw_launch_cursor launch = {0}; rw_launches_next(device, &launch);) {
+            kept.launches++;
+            kept.moments += rw_mix(0, (launch.begin_ns - host_ns) / RW_MS);
+        }
+        kept.bytes += device->launches ? rw_pack(&device->launches->base, &arena).len : 0;
+        rw_arena_clear(&arena);
+    }
+    rw_fold_destroy(fold);
+    return kept;
+}
+
+static void hosts_keep_the_same_small_sample(void **state)
+{
+    (void)state;
+    struct kept first = sample_on(START_NS), second = sample_on(77777 * RW_MS);
+    assert_int_equal(first.moments, second.moments);
+    /* The first 4,096; a long stretch, and the short ones outside it. */
+    assert_int_equal(first.launches, 4096 + 2000 + 30 * 125 + 1);
+    double later_bytes = (double)first.bytes * (1 - 4096.0 / (double)first.launches);
+    assert_true(later_bytes / (256000 / 10000.0) < 2500);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spans_are_the_unions_in_any_order_and_any_batches),
         cmocka_unit_test(totals_keep_the_longest_launch_and_count_late_ones),
         cmocka_unit_test(only_many_tiny_kernels_in_a_row_are_a_run),
+        cmocka_unit_test(launches_come_back_in_order_with_their_streams),
+        cmocka_unit_test(hosts_keep_the_same_small_sample),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

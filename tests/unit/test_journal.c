@@ -183,14 +183,45 @@ static void a_new_recording_leaves_the_old_one(void **state)
     free(second);
 }
 
+static void ignore_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
+{
+    (void)context;
+    (void)time_ns;
+    (void)frame;
+}
+
+static void half_a_frame_is_damage_only_once_the_writer_has_gone(void **state)
+{
+    struct fixture *fixture = *state;
+    struct rw_journal_writer *writer = rw_journal_writer_create(
+        fixture->recording, &(Rw__SegmentStart)RW__SEGMENT_START__INIT, 1 << 20);
+    assert_int_equal(rw_journal_append(writer, 1, (ProtobufCBinaryData){0, fixture->bytes}), 0);
+    FILE *segment = fopen(fixture->segment, "ae");
+    fputs(RW_FRAME_MAGIC "half", segment);
+    fclose(segment);
+    for (int gone = 0; gone < 2; gone++) {
+        struct rw_journal_reader reader = {.frame = ignore_frame};
+        assert_int_equal(rw_journal_read(&reader, fixture->recording), 0);
+        assert_int_equal(reader.frames, 2);
+        assert_int_equal(reader.damaged_bytes, 8 * gone);
+        assert_int_equal(reader.growing, !gone);
+        assert_int_equal(rw_journal_has_writer(fixture->recording), !gone);
+        rw_journal_writer_destroy(writer);
+        writer = NULL;
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_folder, remove_folder)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(any_changed_byte_costs_one_frame),   TEST(a_cut_keeps_every_whole_frame),
-        TEST(a_newer_format_is_refused),          TEST(the_cap_drops_the_oldest_segments),
+        TEST(any_changed_byte_costs_one_frame),
+        TEST(a_cut_keeps_every_whole_frame),
+        TEST(a_newer_format_is_refused),
+        TEST(the_cap_drops_the_oldest_segments),
         TEST(a_new_recording_leaves_the_old_one),
+        TEST(half_a_frame_is_damage_only_once_the_writer_has_gone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
