@@ -222,7 +222,7 @@ static double variation_ns(struct look *look, const struct role *role, size_t di
     }
     return known < FEWEST_SLICES - 1
                ? 0
-               : rw_spread(look->values, known, 0) / 2 / (1 + 1.5 / sqrt((double)known));
+               : rw_spread(look->values, known, 0) / 2 / (1 + 2.2 / sqrt((double)known));
 }
 
 static bool test_variation(struct look *look, const struct role *role, double usual_share)

@@ -10,6 +10,7 @@
 
 struct telling {
     const struct rw_imbalance *state;
+    const struct rw_attempt *attempt;
     const struct rw_span *span;
     const char *when;
     bool ongoing;
@@ -37,7 +38,9 @@ static void tell_stage(const struct telling *telling)
     finding->title =
         rw_draft_text(draft, "%s of the pipeline (%s) %s too long %s", which,
                       rw_say_ranks(finding->ranks, finding->n_ranks).text, verb, telling->when);
-    bool replicated = finding->n_ranks > count;
+    bool replicated = finding->n_ranks > count &&
+                      (rw_on_one_host(telling->attempt, NULL, 0) ||
+                       !rw_on_one_host(telling->attempt, finding->ranks, finding->n_ranks));
     finding->description = rw_draft_text(
         draft,
         "Of %u stages, counted from 0, %s work%s up to %s a step against a mean of %s, and the "
@@ -196,9 +199,9 @@ void rw_imbalance_report(const struct rw_imbalance *state, const struct rw_price
             rw_draft_metric(draft, finding, "most_compute_s", most_s);
             rw_draft_metric(draft, finding, "mean_compute_s", usual_s);
         }
-        kinds[kind].tell(&(struct telling){state, span, rw_say_when(draft, episodes, window),
-                                           rw_episodes_ongoing(episodes, window),
-                                           rw_say_seconds(most_s), rw_say_seconds(usual_s), finding,
-                                           draft});
+        kinds[kind].tell(
+            &(struct telling){state, pricer->attempt, span, rw_say_when(draft, episodes, window),
+                              rw_episodes_ongoing(episodes, window), rw_say_seconds(most_s),
+                              rw_say_seconds(usual_s), finding, draft});
     }
 }

@@ -3,6 +3,8 @@
 #include "imbalance.h"
 #include "past.h"
 
+#include <math.h>
+
 /* Roles are found anew this often, from this many slices. */
 #define CAST_EVERY 4
 #define CAST_SLICES 12
@@ -90,7 +92,9 @@ static void report(const void *state, const struct rw_attempt *attempt, struct r
     rw_price_network(&pricer, draft, first);
 
     bool *named = rw_calloc(attempt->world_size, sizeof(bool));
-    rw_straggler_report(pace->straggler, &pricer, named, draft);
+    const struct rw_span *varying = &pace->imbalance.episodes[RW_VARYING_WORK].counted;
+    rw_straggler_report(pace->straggler, &pricer,
+                        varying->cost_ns / fmax(1, (double)varying->steps), named, draft);
     rw_past_report_stragglers(pace->past, &pricer, &pace->cast, named, draft);
     rw_imbalance_report(&pace->imbalance, &pricer, named, draft);
     rw_past_report_slowdown(pace->past, &pricer, named, draft, first);

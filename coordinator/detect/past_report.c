@@ -153,18 +153,6 @@ static bool is_of_the_cores(const struct rise *rise, const struct rw_past *past,
                        (past->crowded && strcmp(cause.name, "cpu_contention") == 0));
 }
 
-static size_t count_hosts(const struct rw_attempt *attempt, const int32_t *ranks, size_t count)
-{
-    const char *first = NULL;
-    for (size_t i = 0; i < (ranks ? count : attempt->world_size); i++) {
-        const struct rw_rank *rank = attempt->ranks[ranks ? (size_t)ranks[i] : i];
-        if (rank && first && strcmp(first, rank->host) != 0)
-            return 2;
-        first = rank ? rank->host : first;
-    }
-    return 1;
-}
-
 /* NULL if it is too small to tell of. The past is the job without the fault, so it needs no replay;
  * but a job that cannot be replayed is not understood well enough to be priced. */
 static Rw__Finding *add_finding(const struct rw_past *past, const struct rw_pricer *pricer,
@@ -211,8 +199,8 @@ static bool only_the_past_tells(const struct rise *rise, const struct rw_attempt
                                 const struct rw_cast *cast)
 {
     bool *risen = rw_calloc(attempt->world_size, sizeof(bool)), tells = true;
-    bool one_of_many_hosts = count_hosts(attempt, rise->risen.items, rise->risen.count) == 1 &&
-                             count_hosts(attempt, NULL, 0) > 1;
+    bool one_of_many_hosts = rw_on_one_host(attempt, rise->risen.items, rise->risen.count) &&
+                             !rw_on_one_host(attempt, NULL, 0);
     for (size_t i = 0; i < rise->risen.count; i++)
         risen[rise->risen.items[i]] = true;
     for (size_t first = 0, end; first < cast->count; first = end) {
@@ -332,8 +320,8 @@ void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer 
         all ? span->first_step - rw_min((int64_t)span->first_step, RW_FEWEST_SLICES) : 0);
     struct rw_cause cause = network;
     if (is_network(&rise) && !has_finding(draft->report, first_finding, "slow_link", 0)) {
-        doubtful = (past->crowded || count_hosts(attempt, NULL, 0) == 1) && !attempt->device_timed;
-        all = !doubtful || !(past->crowded && count_hosts(attempt, NULL, 0) == 1);
+        doubtful = (past->crowded || rw_on_one_host(attempt, NULL, 0)) && !attempt->device_timed;
+        all = !doubtful || !(past->crowded && rw_on_one_host(attempt, NULL, 0));
     } else if (is_work(&rise, past) && !uneven && (all || (!stragglers && rise.risen.count > 1))) {
         cause = find_cause(&rise, &inquiry, draft);
         doubtful = is_of_the_cores(&rise, past, cause);

@@ -64,8 +64,13 @@ static void measure_excess(const struct rw_trial *trial, size_t member, struct e
         excess->known = 0;
         return;
     }
+    /* Of so few values, one estimate of the noise is too often small by chance. */
+    double changes[RW_WINDOW_SLICES];
+    for (size_t i = 1; i < excess->known; i++)
+        changes[i - 1] = known[i] - known[i - 1];
     excess->median = rw_median(known, excess->known);
-    excess->noise = rw_spread(known, excess->known, excess->median);
+    excess->noise = fmax(rw_spread(known, excess->known, excess->median),
+                         rw_spread(changes, excess->known - 1, 0) / M_SQRT2);
 }
 
 /* The median excess in standard errors. */
@@ -311,6 +316,16 @@ bool rw_straggler_observe(struct rw_straggler *state, const struct rw_attempt *a
     if (looked)
         find_culprits(state, cast);
     return news;
+}
+
+bool rw_is_suspect(const struct rw_suspect *suspect, const struct rw_window *window)
+{
+    const struct rw_span *span = rw_episodes_latest(&suspect->episodes);
+    if (!span->steps || (suspect->episodes.counted.steps && !suspect->blamed))
+        return false;
+    return span->end_slice + RW_FEWEST_SLICES >= window->total ||
+           (span->end_slice + window->count > window->total &&
+            span->end_slice - span->first_slice >= RW_SHORT_SPELL);
 }
 
 struct rw_straggler *rw_straggler_create(const struct rw_attempt *attempt)

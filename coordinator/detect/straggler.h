@@ -45,6 +45,8 @@ enum rw_doubt {
  * in the same machine. */
 #define RW_PASSING_NS (60.0 * RW_SECOND)
 
+#define RW_SHORT_SPELL 24 /* slices */
+
 struct rw_suspect {
     struct rw_episodes episodes;
     struct rw_locator locator;
@@ -79,17 +81,13 @@ bool rw_straggler_observe(struct rw_straggler *state, const struct rw_attempt *a
 bool rw_watch_onsets(struct rw_straggler *state, const struct rw_attempt *attempt,
                      const struct rw_cast *cast);
 
-/* Whether it is blamed, or may be about to be. */
-static inline bool rw_is_suspect(const struct rw_suspect *suspect, const struct rw_window *window)
-{
-    return suspect->blamed ||
-           (!suspect->episodes.counted.steps && suspect->episodes.current.steps &&
-            suspect->episodes.current.end_slice + RW_FEWEST_SLICES >= window->total);
-}
+/* Whether its slowness marks the window: it goes on, or was in a good part of it. */
+bool rw_is_suspect(const struct rw_suspect *suspect, const struct rw_window *window);
 
-/* Marks the ranks that it names in `named`. */
+/* Marks the ranks that it names in `named`. Where the work varies by `varying_ns` a step, a short
+ * spell of not much more is chance. */
 void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
-                         bool *named, struct rw_draft *draft);
+                         double varying_ns, bool *named, struct rw_draft *draft);
 
 /* Says why others are not named. */
 void rw_straggler_doubts(const struct rw_straggler *state, const struct rw_attempt *attempt,

@@ -15,6 +15,9 @@
 /* Of the peers' work: cores of one host can differ by this much. */
 #define CORES_DIFFER 0.5
 
+/* Times what varying work costs a step. */
+#define BEYOND_CHANCE 5.0
+
 /* Each price takes a few replays. The worst culprits come first. */
 #define MAX_PRICED 8
 
@@ -366,15 +369,17 @@ static void gather(struct docket *docket, struct culprit *culprits)
 }
 
 void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
-                         bool *named, struct rw_draft *draft)
+                         double varying_ns, bool *named, struct rw_draft *draft)
 {
     const struct rw_attempt *attempt = pricer->attempt;
     size_t count = 0;
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         const struct rw_suspect *suspect = &state->suspects[rank];
-        count += named[rank] = suspect->episodes.counted.steps
-                                   ? suspect->blamed
-                                   : rw_episodes_told(&suspect->episodes, &attempt->window) != NULL;
+        const struct rw_span *span = rw_episodes_told(&suspect->episodes, &attempt->window);
+        named[rank] = span && (suspect->blamed || !suspect->episodes.counted.steps) &&
+                      (span->steps >= RW_SHORT_SPELL ||
+                       span->cost_ns > BEYOND_CHANCE * varying_ns * (double)span->steps);
+        count += named[rank];
     }
     if (!count)
         return;

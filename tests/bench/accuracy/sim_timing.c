@@ -304,6 +304,12 @@ static void batches(struct trial *trial)
     plan.size = draw_scale(trial, 0.25, 0.8);
     grid.factor = uneven_batches;
     plant(trial, &grid, &plan, "imbalance", "uneven_work");
+    /* The even job has as much work as was drawn. */
+    double mean = 0;
+    for (int i = 0; i < trial->size * grid.steps; i++)
+        mean += uneven_batches(&grid, i % trial->size, i / trial->size) / trial->size / grid.steps;
+    grid.work_ms *= mean;
+    trial->faults[0].speedup = grid_speedup(&grid, trial->seed, 0, grid.steps);
 }
 
 static void rotating(struct trial *trial)
