@@ -2,6 +2,7 @@
 
 #include "analyst.h"
 #include "codec.h"
+#include "hang_patience.h"
 #include "launch.h"
 #include "say.h"
 #include "server.h"
@@ -25,7 +26,6 @@
 /* The analysis is hurried once a host has been quiet for all but this much of --hang-timeout, or of
  * the shortest default, so that it has caught up when that runs out. */
 #define CATCH_UP_NS (10 * RW_SECOND)
-#define DEFAULT_TIMEOUT_NS (60 * RW_SECOND)
 #define LEAST_QUIET_NS (300 * RW_MS)
 
 struct coordinator {
@@ -63,7 +63,8 @@ static void store(void *context, const Rw__Batch *batch)
     frame.batch = (Rw__Batch *)batch;
     int64_t timeout_ns = coordinator->plan->options->hang_timeout_ns;
     if (batch->quiet_ns >
-        rw_max(LEAST_QUIET_NS, (timeout_ns ? timeout_ns : DEFAULT_TIMEOUT_NS) - CATCH_UP_NS))
+        rw_max(LEAST_QUIET_NS,
+               (timeout_ns ? timeout_ns : RW_DEFAULT_HANG_TIMEOUT_NS) - CATCH_UP_NS))
         rw_analyst_hurry(coordinator->analyst);
     record(coordinator, &frame);
     coordinator->batch_ns = coordinator->recorded_ns;

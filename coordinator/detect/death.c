@@ -102,8 +102,8 @@ static int64_t time_of(const struct rw_track *track)
 static int64_t precedence(const struct rw_track *track)
 {
     int signal = signal_of(&track->end);
-    if (track->failure.kind) /* something came before, however late that is seen */
-        return time_of(track) + TOGETHER_NS;
+    if (track->failure.kind) /* something came before */
+        return time_of(track) + INSTANT_NS;
     return time_of(track) - (gave_up(track) || signal == SIGTERM ? 0 : TEARDOWN_NS);
 }
 
@@ -282,11 +282,13 @@ static bool blame_leavers(struct inquest *inquest)
     return leaver;
 }
 
-static void conclude(struct inquest *inquest, bool hung)
+static void conclude(struct inquest *inquest, const struct rw_part_in_hang *parts)
 {
     const struct rw_track *first = inquest->first;
     int signal = signal_of(&first->end);
-    if (hung ? gave_up(first) : blame_what_came_before(inquest))
+    bool hung = parts, by_itself = !signal || signal == SIGABRT;
+    if (hung ? first->failure.kind || (parts[first->rank->rank].waits && by_itself)
+             : blame_what_came_before(inquest))
         return;
     if (!hung && !first->failure.kind && (gave_up(first) || (signal && !is_crash(signal))) &&
         blame_leavers(inquest))
@@ -309,8 +311,29 @@ static void conclude(struct inquest *inquest, bool hung)
     }
 }
 
-void rw_judge_deaths(const struct rw_tracker *tracker, const struct rw_model *model, bool hung,
-                     struct rw_draft *draft)
+/* A process with a GPU can take seconds to be gone. If a call failed first, and one rank alone was
+ * killed or crashed soon after, in no call, that one was what failed it. */
+static const struct rw_track *find_slow_death(const struct inquest *inquest, bool at_work)
+{
+    const struct rw_track *found = NULL;
+    uint32_t count = 0;
+    for (uint32_t rank = 0; rank < inquest->tracker->world_size; rank++) {
+        const struct rw_track *track = inquest->tracker->ranks[rank];
+        if (!has_died(track, inquest->model, at_work) || rw_may_wait(track) ||
+            time_of(track) - time_of(inquest->first) > REACTION_NS ||
+            rw_track_quiet_ns(inquest->first) > LONG_WAIT_NS + REACTION_NS)
+            continue;
+        int signal = signal_of(&track->end);
+        if (signal == SIGKILL || is_crash(signal)) {
+            found = track;
+            count++;
+        }
+    }
+    return count == 1 && !rw_track_stopped(found) ? found : inquest->first;
+}
+
+void rw_judge_deaths(const struct rw_tracker *tracker, const struct rw_model *model,
+                     const struct rw_part_in_hang *parts, struct rw_draft *draft)
 {
     uint32_t world_size = tracker->world_size;
     struct inquest inquest = {tracker, model, draft, .alike = rw_calloc(world_size, sizeof(bool))};
@@ -321,9 +344,11 @@ void rw_judge_deaths(const struct rw_tracker *tracker, const struct rw_model *mo
             (!inquest.first || precedence(track) < precedence(inquest.first)))
             inquest.first = track;
     }
+    if (inquest.first && inquest.first->failure.kind)
+        inquest.first = find_slow_death(&inquest, at_work);
     if (inquest.first) {
         find_alike(&inquest, at_work);
-        conclude(&inquest, hung);
+        conclude(&inquest, parts);
     }
     free(inquest.alike);
 }

@@ -4,7 +4,8 @@
 
 #include "hang_moment.h"
 
-/* hang_live.c: when to judge, and what to keep. The functions are those of a detector. */
+/* hang_live.c and hang_watch.c: when to judge, and what to keep. The functions are those of a
+ * detector. */
 struct rw_watch *rw_watch_create(const struct rw_attempt *attempt);
 void rw_watch_destroy(void *state);
 void rw_watch_arrived(void *state, const struct rw_attempt *attempt,
@@ -47,9 +48,16 @@ char *rw_say_signal(int number, struct rw_draft *draft);
 /* death.c */
 /* Whether some rank has ended, or begun to, in a way that asks for a look. */
 bool rw_some_have_died(const struct rw_tracker *tracker, const struct rw_model *model);
-/* With `hung`, a hang has been reported and has not cleared. */
-void rw_judge_deaths(const struct rw_tracker *tracker, const struct rw_model *model, bool hung,
-                     struct rw_draft *draft);
+
+struct rw_part_in_hang {
+    uint64_t moves; /* that the rank had made */
+    bool waits;
+    bool holds_up;
+};
+
+/* `parts` is by rank, or NULL unless a hang has been reported and has not cleared. */
+void rw_judge_deaths(const struct rw_tracker *tracker, const struct rw_model *model,
+                     const struct rw_part_in_hang *parts, struct rw_draft *draft);
 
 /* hang_dispute.c: mismatches that the job got past. All zeros is an empty one. */
 struct rw_disputes {

@@ -52,10 +52,14 @@ static bool may_wait_unseen(const struct rw_track *track)
              track->state != 'R'));
 }
 
+bool rw_is_in_a_call(const struct rw_track *track)
+{
+    return rw_present_call(track) || has_device_calls(track) || is_polling(track);
+}
+
 bool rw_may_wait(const struct rw_track *track)
 {
-    return rw_present_call(track) || has_device_calls(track) || is_polling(track) ||
-           may_wait_unseen(track);
+    return rw_is_in_a_call(track) || may_wait_unseen(track);
 }
 
 static int32_t rank_in(const struct rw_team *team, int32_t peer, uint32_t world_size)

@@ -31,8 +31,10 @@ void rw_moment_clear(struct rw_moment *moment);
 /* The call that the rank's working thread is in or has failed in, or NULL. */
 const struct rw_act *rw_present_call(const struct rw_track *track);
 
-/* Whether it is in any call, on its host or its GPU, or tests in a loop, or may be waiting unseen
- * for one that it has started. */
+/* On its host or its GPU. A loop of tests counts. */
+bool rw_is_in_a_call(const struct rw_track *track);
+
+/* The same, or it may be waiting unseen for an operation that it has started. */
 bool rw_may_wait(const struct rw_track *track);
 
 /* As standings list it. `team` may be NULL. */

@@ -5,6 +5,7 @@
 #define RW_HANG_TRACK_H
 
 #include "attempt.h"
+#include "bounds.h"
 
 #define RW_RECENT_CALLS 8
 
@@ -98,6 +99,16 @@ struct rw_tracker {
 void rw_tracker_init(struct rw_tracker *tracker, const struct rw_attempt *attempt);
 void rw_tracker_clear(struct rw_tracker *tracker);
 void rw_tracker_take(struct rw_tracker *tracker, const struct rw_arrival *arrival);
+
+/* For those, from hang_health.c. `before_ns` is when the rank's last batch was made. */
+void rw_track_health(struct rw_tracker *tracker, struct rw_track *track,
+                     const struct rw_arrival *arrival, int64_t before_ns, bool moved);
+void rw_track_forget_vitals(struct rw_track *track);
+
+static inline int64_t rw_sound_time(int64_t time_ns)
+{
+    return (uint64_t)time_ns < RW_MAX_TIME_NS ? time_ns : 0;
+}
 
 /* NULL if the rank has not used the group lately. */
 const struct rw_seat *rw_track_seat(const struct rw_track *track, uint64_t team);

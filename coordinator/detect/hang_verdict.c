@@ -121,21 +121,28 @@ static bool *posing(const struct rw_moment *moment, enum rw_pose pose)
 }
 
 /* Open MPI spins while it waits, so the one rank that sleeps in a call is doing something else. */
-static bool *find_sleeper(const struct rw_moment *moment)
+static bool blame_sleeper(struct rw_moment *moment)
 {
-    bool *sleepers = rw_hang_set(&moment->hang);
-    uint32_t spinning = 0;
+    uint32_t spinning = 0, sleeping = 0, sleeper = 0;
     for (uint32_t rank = 0; rank < size_of(moment); rank++) {
         const struct rw_track *track = moment->tracker->ranks[rank];
         const struct rw_act *call = is_in_a_call(moment, rank) ? rw_present_call(track) : NULL;
         if (!call || !call->team || (call->flags & (RW_FLAG_BACKGROUND | RW_FLAG_ENQUEUED)))
             continue;
         spinning += track->state == 'R';
-        sleepers[rank] = (track->state == 'S' || track->state == 'D') &&
-                         (track->state == 'D' || track->busy_ns < track->seen_ns);
+        if ((track->state == 'S' || track->state == 'D') && sleeping++ == 0)
+            sleeper = rank;
     }
-    return spinning && rw_hang_count(&moment->hang, sleepers) == 1 ? sleepers
-                                                                   : rw_hang_set(&moment->hang);
+    if (!spinning || sleeping != 1)
+        return false;
+    moment->poses[sleeper] = RW_POSE_STOPPED;
+    rw_moment_build(moment);
+    if (report_culprits(moment, awaited(moment, RW_FREE),
+                        " The others spin, as MPI does when it waits."))
+        return true;
+    moment->poses[sleeper] = RW_POSE_STILL;
+    rw_moment_build(moment);
+    return false;
 }
 
 static bool blame_directly(const struct rw_moment *moment)
@@ -184,8 +191,8 @@ static bool blame_by_elimination(const struct rw_moment *moment, uint32_t open_e
             return false;
         if (count) {
             report_cause(moment, ranks, causes[i],
-                         rw_draft_text(hang->draft, " %s, and no other rank can end that.",
-                                       rw_capital(rw_say_wait(hang, open_ended))));
+                         " All the others wait or have left, some for a partner that is not known, "
+                         "so it is named by elimination.");
             return true;
         }
     }
@@ -288,6 +295,17 @@ bool rw_judge_desyncs(struct rw_moment *moment, bool *involved)
     return report->n_findings > first;
 }
 
+/* The GPUs may all be busy with what came before, and NCCL reports some calls' ends to nobody. */
+static bool is_only_queued(const struct rw_moment *moment, uint32_t node)
+{
+    const struct rw_meeting *meeting = rw_wait_at(&moment->hang.waits, node)->meeting;
+    for (size_t i = 0; i < meeting->guests.count; i++)
+        if (meeting->guests.items[i].operation->progress == RW_PROGRESS_STARTED ||
+            rw_present_call(moment->tracker->ranks[meeting->guests.items[i].rank]))
+            return false;
+    return true;
+}
+
 enum rw_verdict rw_judge_standstill(struct rw_moment *moment)
 {
     const struct rw_hang *hang = &moment->hang;
@@ -304,10 +322,7 @@ enum rw_verdict rw_judge_standstill(struct rw_moment *moment)
     uint32_t node = largest_wait(moment, &open_ended);
     bool all_seen = rw_hang_count(hang, posing(moment, RW_POSE_UNSEEN)) == 0;
     /* The last data of a collective can fail to reach an innocent rank, so lagging counts late. */
-    bool explained = blame_directly(moment) ||
-                     report_culprits(moment, find_sleeper(moment),
-                                     " The others spin, as MPI does when it waits.") ||
-                     blame_knots(moment) ||
+    bool explained = blame_directly(moment) || blame_knots(moment) || blame_sleeper(moment) ||
                      (!open_ended && report_culprits(moment, awaited(moment, RW_LAGGING), "")) ||
                      (open_ended && all_seen && blame_by_elimination(moment, node));
     if (!explained && moment->finalizing && !open_ended)
@@ -315,7 +330,9 @@ enum rw_verdict rw_judge_standstill(struct rw_moment *moment)
     if (!explained)
         report_unclear(moment, node, open_ended);
     rw_list_waits(&moment->hang, first);
-    return explained ? RW_EXPLAINED : open_ended ? RW_DEAD_END : RW_JAM;
+    return explained                                    ? RW_EXPLAINED
+           : open_ended || is_only_queued(moment, node) ? RW_DEAD_END
+                                                        : RW_JAM;
 }
 
 bool rw_judge_failure(struct rw_moment *moment, int32_t rank, bool long_wait)

@@ -5,7 +5,17 @@ from pytorch import JOBS, by_torchrun, environment
 
 HANGING = str(BUILD / "tests/integration/hanging")
 ABORT = ["--hang-timeout", "1", "--on-hang", "abort"]
-PATTERNS = ("allreduce", "waited", "polled", "bcast", "halo", "shift", "pipeline", "pairs", "anyone")
+PATTERNS = (
+    "allreduce",
+    "waited",
+    "polled",
+    "bcast",
+    "halo",
+    "shift",
+    "pipeline",
+    "pairs",
+    "anyone",
+)
 
 
 def program(fault, ranks, **settings):

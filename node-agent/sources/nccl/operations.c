@@ -244,14 +244,17 @@ void rw_operations_sweep(void)
 
 void rw_operations_abandon(const struct rw_queue *queue)
 {
+    uint16_t flags = queue->running ? RW_FLAG_FAILED : 0; /* a kernel was cut short */
     for (size_t i = next_taken(0); i < MAX_OPEN; i = next_taken(i + 1)) {
         struct operation *operation = &operations[i];
         /* Communicators can share a proxy thread, which may then be in the midst of a reading. */
         for (uint64_t state; ((state = operation->state) & OPEN) && operation->queue == queue;) {
-            if (hold(operation, state))
+            if (hold(operation, state)) {
+                operation->event.flags |= flags;
                 record(operation, state);
-            else
+            } else {
                 sched_yield();
+            }
         }
     }
 }

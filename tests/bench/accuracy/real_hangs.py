@@ -100,7 +100,9 @@ def hang_like_cancelled(rng):
     def cancel(folder):
         with Started(folder, [*mpirun(4), *workload(steps=3000, announce_step=12)]) as started:
             started.await_output("at step 12")
-            os.kill(started.process.pid if target == "run" else started.descendants(target)[0], number)
+            os.kill(
+                started.process.pid if target == "run" else started.descendants(target)[0], number
+            )
             return started.finish()
 
     return Case(cancel, allowed=ALLOWED, notes={"signal": number.name, "to": target})

@@ -73,7 +73,7 @@ static void stand_still(struct plot *plot, void (*meet)(struct sim *, int, void 
 {
     struct sim *sim = plot->trial->sim;
     sim_grid_step(sim, plot->stages, plot->trial->step_ms, 0.03, meet, plot);
-    plot->trial->onset_ms = sim_latest_ms(sim) + (plot->timeout_ms > 0 ? plot->timeout_ms : 60000);
+    plot->trial->onset_ms = sim_latest_ms(sim) + (plot->timeout_ms > 0 ? plot->timeout_ms : 45000);
     sim->cut_ms = plot->trial->onset_ms + 2500;
     free(plot->chosen);
 }

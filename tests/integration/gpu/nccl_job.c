@@ -1,10 +1,12 @@
 /* A job that uses only NCCL, as nccl_host.c plays it:
  *
  *     nccl_job FILE [version=5] [steps=100] [slow=RANK] [mute=RANK] [rank=N size=N] [twins=1]
+ *              [stuck_gpu=RANK] [stuck_host=RANK]
  *
  * A thread plays the GPU. It works out when each kernel starts and ends, meets the other ranks'
  * through FILE, and sleeps until those times. No communicator numbers the ranks as the job does.
  * The `mute` rank's proxy reports no collective.
+ * A stuck rank's GPU starts, or its host launches, no kernel from the middle of the job on.
  * With `twins`, the process also holds an idle second rank of the world's communicator. */
 #include "base.h"
 #include "nccl_host.h"
@@ -25,8 +27,9 @@
 #define AHEAD (8 * KERNELS)
 #define COMPUTE_NS (5 * RW_MS) /* before each kernel */
 #define TRANSFER_NS (500 * RW_US)
+#define STUCK_S 60
 
-static int rank, size, steps, slow;
+static int rank, size, steps, slow, stuck_gpu;
 static struct host_kernel kernels[AHEAD];
 static int64_t launches_ns[AHEAD];
 static sem_t launched, room;
@@ -65,6 +68,8 @@ static void *play_gpu(void *unused)
     int64_t now_ns = 0;
     for (int i = 0; i < steps * KERNELS; i++) {
         sem_wait(&launched);
+        if (rank == stuck_gpu && i == steps / 2 * KERNELS)
+            sleep(STUCK_S);
         now_ns = rw_max(now_ns, launches_ns[i % AHEAD]) + COMPUTE_NS * (rank == slow ? 3 : 2) / 2;
         arrivals_ns[i][rank] = now_ns;
         host_kernel_starts(&kernels[i % AHEAD], reading_at(now_ns));
@@ -88,6 +93,8 @@ int main(int argc, char **argv)
     size = setting(argv, "size=", "OMPI_COMM_WORLD_SIZE", 1);
     steps = setting(argv, "steps=", NULL, 100);
     slow = setting(argv, "slow=", NULL, -1);
+    stuck_gpu = setting(argv, "stuck_gpu=", NULL, -1);
+    int stuck_host = setting(argv, "stuck_host=", NULL, -1);
     bool mute = setting(argv, "mute=", NULL, -1) == rank;
     size_t bytes = sizeof(*arrivals_ns) * MAX_STEPS * KERNELS;
     int fd = argc > 1 ? open(argv[1], O_RDWR | O_CREAT, 0600) : -1;
@@ -112,6 +119,8 @@ int main(int argc, char **argv)
     pthread_create(&gpu, NULL, play_gpu, NULL);
     for (int i = 0; i < steps * KERNELS; i++) {
         sem_wait(&room);
+        if (rank == stuck_host && i == steps / 2 * KERNELS)
+            sleep(STUCK_S);
         struct host_kernel *kernel = &kernels[i % AHEAD];
         *kernel = step[i % KERNELS];
         if (mute && i % KERNELS != 1)
