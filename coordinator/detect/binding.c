@@ -222,7 +222,7 @@ static void describe(const struct binding *state, const struct rw_attempt *attem
     finding->description = rw_draft_text(
         draft,
         "The cause is CPU contention: %s. Each spends %s a step in the run queue. With cores of "
-        "their own, the %s step would be about %s shorter.",
+        "their own, the %s step would be at least %s shorter.",
         say_team(state, attempt, attempt->ranks[finding->ranks[0]], draft),
         rw_say_seconds(span->sums[QUEUED] * per_step).text,
         rw_say_seconds(span->ns * per_step).text, rw_say_seconds(span->cost_ns * per_step).text);

@@ -18,8 +18,10 @@
 /* A disk's seek; no major fault is expected to take longer. */
 #define SLOWEST_PAGE_IN_NS (20.0 * RW_MS)
 
-/* With fewer glances in the extra sleep, they cannot show that it was not for storage. */
-#define FEW_GLANCES 5
+/* With fewer glances in the extra sleep, they cannot show that it was not for storage. A thread
+ * nearly always waits for what it reads, and often not for what it writes. */
+#define FEW_FOR_READS 20
+#define FEW_FOR_WRITES 5
 
 /* A step: a thread that sleeps more rarely loses its time against its will. */
 #define NEVER_SLEEPS 0.05
@@ -113,8 +115,9 @@ static double stalled_ns(const struct split *split, double off_ns)
     double normal_ns = fmax(0, rw_normal(evidence, RW_SAMPLED + RW_ON_STORAGE));
 
     double noise_ns = sqrt(glance_ns * normal_ns);
-    bool refuted = off_ns >= FEW_GLANCES * glance_ns && off_ns >= 4 * noise_ns &&
-                   seen_ns < off_ns / 8 + noise_ns;
+    int few = split->more[RW_FETCHED] > split->more[RW_STORED] ? FEW_FOR_READS : FEW_FOR_WRITES;
+    bool refuted =
+        off_ns >= few * glance_ns && off_ns >= 4 * noise_ns && seen_ns < off_ns / 8 + noise_ns;
     if (may_have_stalled(split, off_ns) && !refuted)
         return off_ns;
     /* Where normal ranks hardly stall, a few glances cannot be chance. */

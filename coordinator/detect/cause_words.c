@@ -120,13 +120,14 @@ static void add_counters(struct speech *speech)
 
 static void explain_compute(struct speech *speech, enum rw_outlay part)
 {
-    bool all = speech->inquiry->slowdown;
+    bool all = speech->inquiry->slowdown, many = speech->inquiry->rank_count > 1;
     if (part == RW_PART_HELPERS)
         ADD(speech, "The extra time goes to computing in %s other threads: %s.", speech->whose,
             compare(speech, RW_HELPERS, say_ns, "of CPU time a step"));
     else
         ADD(speech, "%s",
-            all ? "They spend the extra time computing: they have more to do, or slower processors."
+            many
+                ? "They spend the extra time computing: they have more to do, or slower processors."
                 : "It spends the extra time computing: it has more to do, or a slower processor.");
     add_counters(speech);
     speech->cause->suggestion =
@@ -145,7 +146,7 @@ static void explain_sleep(struct speech *speech, double ns)
         watched ? "a lock, a device or another process" : "I/O, a lock or a device");
     speech->cause->suggestion =
         speech->inquiry->slowdown
-            ? "look at what the ranks began to wait for at that step, such as a server or a lock"
+            ? "look for a new wait at that step, such as for a server or a lock"
             : "look at what this rank waits for that its peers do not" MOVE_IT;
 }
 

@@ -155,8 +155,12 @@ static double pause_ms(struct sim_usage *usage, struct sim_timeline *timeline, e
         ms = timeline->quick_glances++ < 230 ? 10 : 70;
     if (rates[doing][RW_STORAGE_GLANCES] + rates[doing][RW_MEMORY_GLANCES] > 0)
         timeline->alert_until_ms = now_ms + 1000;
-    return usage->glance_ms * ceil(ms / usage->glance_ms) *
-           (1 + 0.1 * random_uniform(&usage->random));
+    double waited_ms = 0;
+    while (waited_ms < ms)
+        waited_ms += usage->glance_ms > 10
+                         ? usage->glance_ms * (1 - random_uniform(&usage->random) / 2)
+                         : 10 + 0.3 * random_uniform(&usage->random);
+    return waited_ms;
 }
 
 static struct rw_figures take_figures(struct sim *sim, struct sim_usage *usage, int rank)

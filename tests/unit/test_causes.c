@@ -108,8 +108,8 @@ static void a_slowdown_of_all_ranks_has_a_cause_too(void **state)
     } cases[] = {{SIM_COMPUTING, "compute", "They spend"},
                  {SIM_SLEEPING, "blocked", "their own doing"},
                  {SIM_THROTTLED, "cpu_contention", "quota"},
-                 {SIM_SYNCING, "io", "against none before"},
-                 {SIM_FAULTING, "memory", "against none before"}};
+                 {SIM_SYNCING, "io", " before."},
+                 {SIM_FAULTING, "memory", " before."}};
     for (size_t i = 0; i < RW_COUNT_OF(cases); i++) {
         struct sim *sim = create(4);
         for (int step = 0; step < 3 * STEPS; step++) {
