@@ -190,6 +190,9 @@ static bool charge(struct slow_link *state, struct rw_episodes *episodes, const 
     while (first < end && moments[first].end_ns < suspicion->since_ns)
         first++;
     bool begins = !episodes->counted.steps && !episodes->current.steps;
+    /* Where steps are long, a witness can speak before their median has followed. */
+    if (begins && moments[end - 1].transfer_ns >= RISEN * now->transfer_ns)
+        return false;
     if (begins && isnan(state->normal_ns))
         state->normal_ns = transfer_before(state, first);
     double lost_ns = fmin(suspicion->lost * now->step_ns, now->transfer_ns);
@@ -290,6 +293,11 @@ static void look(struct slow_link *state)
     struct rw_slow_links *links = &state->links;
     struct present now = measure(state);
     struct rw_slow_route route = rw_judge_routes(&state->routes, &links->hosts, now.elapsed_ns);
+    /* Several ranks can wait for the same slow message. */
+    if (route.suspicion.witness)
+        route.suspicion.lost =
+            fmin(route.suspicion.lost,
+                 now.transfer.share * (1 - route.suspicion.usual / route.suspicion.own));
     struct rw_episodes *continued = state->continued;
     state->continued = NULL;
     state->looks++;

@@ -56,13 +56,20 @@ bool rw_judge_errors(const struct rw_net_hosts *hosts, struct rw_transfer transf
 bool rw_judge_probes(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
                      struct rw_suspicion *suspicions);
 
-/* In ns; NaN unless the host's probes travel with the job's data. */
-double rw_probe_delay(const struct rw_net_host *host, enum rw_way way, struct rw_transfer transfer);
+/* The one host under suspicion whose probes are delayed in the direction that is slow, or NULL. */
+const struct rw_net_host *rw_delayed_suspect(const struct rw_net_hosts *hosts,
+                                             struct rw_transfer transfer,
+                                             const struct rw_suspicion *suspicions);
 
 /* The rate of a good flow between hosts that are not under suspicion, or NaN. */
 double rw_usual_flow_rate(const struct rw_net_hosts *hosts, const struct rw_suspicion *suspicions);
 
-/* That of the host's busiest flow, or NaN. */
+/* Whether the job runs over TCP, and that is about as fast at this host as at others; or, with
+ * NULL, at all. */
+bool rw_flows_clear(const struct rw_net_hosts *hosts, const struct rw_net_host *host,
+                    const struct rw_suspicion *suspicions);
+
+/* The rate of the host's busiest flow, or NaN. */
 double rw_main_flow_rate(const struct rw_net_host *host);
 
 /* Calls of one kind and size among one set of hosts. All zeros is an empty one. */

@@ -28,6 +28,10 @@
  * cores delays both. */
 #define DELAYED 4
 
+/* Less will do where one of two links is known to be slow. */
+#define OVER_PARTNER 3
+#define OVER_USUAL 2
+
 /* A host with more traffic than this, against the typical one's, has a queue for that reason. */
 #define MORE_TRAFFIC 1.5
 
@@ -153,6 +157,7 @@ bool rw_judge_errors(const struct rw_net_hosts *hosts, struct rw_transfer transf
     return true;
 }
 
+/* NaN unless the probes travel with the job's data. */
 static double delay(const struct rw_net_host *host, enum rw_way way, int percent)
 {
     return host->main && host->main->to_coordinator
@@ -168,11 +173,6 @@ static double delay_out(const struct rw_net_host *host, int percent)
 static double delay_in(const struct rw_net_host *host, int percent)
 {
     return delay(host, RW_IN, percent);
-}
-
-double rw_probe_delay(const struct rw_net_host *host, enum rw_way way, struct rw_transfer transfer)
-{
-    return delay(host, way, PROBE_PERCENT(transfer.share));
 }
 
 static double traffic(const struct rw_net_host *host, int unused)
@@ -223,4 +223,35 @@ bool rw_judge_probes(const struct rw_net_hosts *hosts, struct rw_transfer transf
         return false;
     suspicions[suspicion.link->host->index] = suspicion;
     return true;
+}
+
+const struct rw_net_host *rw_delayed_suspect(const struct rw_net_hosts *hosts,
+                                             struct rw_transfer transfer,
+                                             const struct rw_suspicion *suspicions)
+{
+    int percent = PROBE_PERCENT(transfer.share);
+    const struct rw_net_host *first = NULL;
+    enum rw_way first_way = RW_OUT;
+    double first_ns = 0, second_ns = 0;
+    for (size_t i = 0; i < hosts->list.count; i++) {
+        for (int way = 0; way < RW_WAYS; way++) {
+            if (!suspicions[i].ways[way])
+                continue;
+            double own_ns = delay(hosts->list.items[i], way, percent);
+            /* Losses need no queue. */
+            if (isnan(own_ns) || suspicions[i].witness == RW_BY_LOSS)
+                return NULL;
+            second_ns = fmax(second_ns, fmin(first_ns, own_ns));
+            if (own_ns > first_ns) {
+                first = hosts->list.items[i];
+                first_way = way;
+                first_ns = own_ns;
+            }
+        }
+    }
+    double usual_ns = typical(hosts, first_way == RW_OUT ? delay_out : delay_in, percent, false);
+    return first_ns >= QUEUED_NS && first_ns >= OVER_PARTNER * second_ns &&
+                   first_ns >= OVER_USUAL * usual_ns
+               ? first
+               : NULL;
 }

@@ -10,6 +10,9 @@
 /* Flows that share a link, as when all links are equally slow, differ by up to three times. */
 #define SLOWER 4
 
+/* Enough to agree with another witness. */
+#define SOMEWHAT_SLOWER 1.5
+
 /* A burst that passes a token bucket gives too high a rate, which TCP can keep for long. The
  * further a flow's rate is beyond this factor from the usual one, the more its pace is believed
  * instead. */
@@ -29,6 +32,10 @@
 /* Of the bytes that a host sends, or receives. */
 #define NEARLY_ALL 0.8
 
+/* A host is cleared of a slow flow by another whose pace is this many times as high. Its rate would
+ * not do, as that can date from before the fault. */
+#define CLEARS 2
+
 /* At their rates the slow flows must take this part of the transfer, or it has another cause. */
 #define EXPLAINS 0.5
 
@@ -37,7 +44,8 @@ struct side {
     double bytes; /* a second */
     double slow_bytes;
     double lossy_bytes;
-    double busy; /* the share of the time that the slow ones take */
+    double best_pace; /* of the others */
+    double busy;      /* the share of the time that the slow ones take */
     const struct rw_net_link *link;
     bool slow;
 };
@@ -135,6 +143,25 @@ double rw_usual_flow_rate(const struct rw_net_hosts *hosts, const struct rw_susp
     return rate;
 }
 
+bool rw_flows_clear(const struct rw_net_hosts *hosts, const struct rw_net_host *host,
+                    const struct rw_suspicion *suspicions)
+{
+    edge_list edges = heavy_flows(hosts);
+    double usual = usual_rate(&edges, suspicions);
+    bool seen = false, slower = false;
+    for (size_t i = 0; i < edges.count; i++) {
+        for (int way = 0; way < RW_WAYS; way++) {
+            const struct rw_net_host *end = edges.items[i].ends[way]->host;
+            if ((host && end != host) || !end->main || end->main->rdma)
+                continue;
+            seen = true;
+            slower |= SOMEWHAT_SLOWER * edges.items[i].rate <= usual;
+        }
+    }
+    free(edges.items);
+    return seen && !slower;
+}
+
 static void add_to_sides(struct standing *standings, struct edge *edge, double usual)
 {
     edge->slow = SLOWER * edge->rate <= usual;
@@ -142,8 +169,10 @@ static void add_to_sides(struct standing *standings, struct edge *edge, double u
     for (int way = 0; way < RW_WAYS; way++) {
         struct side *side = &standings[edge->ends[way]->host->index].sides[way];
         side->bytes += edge->bytes;
-        if (!edge->slow)
+        if (!edge->slow) {
+            side->best_pace = fmax(side->best_pace, edge->pace);
             continue;
+        }
         if (edge->bytes > side->slow_bytes)
             side->link = edge->ends[way];
         side->slow_bytes += edge->bytes;
@@ -194,7 +223,7 @@ static void note_rivals(struct standing *standings, const struct edge *edge)
         if (!own->sides[way].slow)
             continue;
         own->rivalled |= far->slow && other->several;
-        own->alone |= !far->slow && far->bytes - far->slow_bytes >= edge->bytes / 3;
+        own->alone |= !far->slow && far->best_pace >= CLEARS * edge->rate;
     }
 }
 

@@ -70,6 +70,7 @@ static struct rw_net_host *host_of(struct rw_net_hosts *hosts, const struct rw_r
         RW_PUSH(hosts->list, host);
         rw_map_put(&hosts->by_name, key, host);
     }
+    hosts->ranks++;
     return hosts->of_rank[rank->rank] = host;
 }
 

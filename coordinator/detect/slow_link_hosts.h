@@ -100,6 +100,7 @@ struct rw_net_host {
 struct rw_net_hosts {
     RW_VECTOR(struct rw_net_host *) list;
     struct rw_net_host **of_rank; /* NULL for one that was not seen */
+    size_t ranks;                 /* that were */
     struct rw_map by_name;
     struct rw_map by_address;
     double step_ns; /* the sums fade over a few of these */

@@ -60,6 +60,7 @@ struct count {
 struct tally {
     struct count *counts; /* by host */
     uint32_t slow_routes;
+    double ranks_per_host;
     double most_lost_ns;
     const struct rw_route *slowest;
     struct rw_suspicion suspicion;
@@ -244,12 +245,12 @@ static void count_members(struct tally *tally, const struct rw_route *route, boo
     }
 }
 
-/* The routes are alike, and the quickest is first. They run side by side, so the slowest sets the
- * cost. */
+/* The routes are alike, and the quickest is first. Those of a host's different ranks run side by
+ * side, and those of one rank in turn. */
 static void compare_routes(struct tally *tally, struct rw_route *const *like, size_t count,
                            double faded_ns)
 {
-    double usual_ns = like[(count - 1) / 2]->typical_ns, lost_ns = 0;
+    double usual_ns = like[(count - 1) / 2]->typical_ns, lost_ns = 0, sum_ns = 0;
     for (size_t i = count / 2; i < count; i++) {
         const struct rw_route *route = like[i];
         double own_lost_ns = (route->typical_ns - usual_ns) * route->calls;
@@ -259,6 +260,7 @@ static void compare_routes(struct tally *tally, struct rw_route *const *like, si
         count_members(tally, route, true);
         tally->slow_routes++;
         lost_ns = fmax(lost_ns, own_lost_ns);
+        sum_ns += own_lost_ns;
         if (own_lost_ns > tally->most_lost_ns) {
             tally->most_lost_ns = own_lost_ns;
             tally->slowest = route;
@@ -266,7 +268,7 @@ static void compare_routes(struct tally *tally, struct rw_route *const *like, si
             tally->suspicion.usual = usual_ns;
         }
     }
-    tally->suspicion.lost += lost_ns / faded_ns;
+    tally->suspicion.lost += fmax(lost_ns, sum_ns / tally->ranks_per_host) / faded_ns;
     for (size_t i = 0; lost_ns > 0 && i < count && like[i]->typical_ns <= ALIKE * usual_ns; i++)
         count_members(tally, like[i], false);
 }
@@ -326,7 +328,8 @@ struct rw_slow_route rw_judge_routes(struct rw_routes *routes, const struct rw_n
             used[count++] = route;
     }
     qsort(used, count, sizeof(struct rw_route *), by_kind_and_time);
-    struct tally tally = {.counts = rw_calloc(hosts->list.count, sizeof(*tally.counts))};
+    struct tally tally = {.counts = rw_calloc(hosts->list.count, sizeof(*tally.counts)),
+                          .ranks_per_host = (double)hosts->ranks / (double)hosts->list.count};
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && used[end]->kind == used[first]->kind)
             end++;

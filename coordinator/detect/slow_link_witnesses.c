@@ -1,23 +1,6 @@
 /* Hears the witnesses, the surest first. */
 #include "slow_link.h"
 
-/* Where TCP carries the job, a host on slow routes must be this much slower in it too. */
-#define TCP_AGREES 1.5
-
-/* Over those of the host at the other end, which the scheduler can delay as well. */
-#define PROBES_DIFFER 3
-
-static bool partner_is_delayed(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
-                               const struct rw_suspicion *suspicions, size_t own, double delay_ns)
-{
-    for (size_t i = 0; i < hosts->list.count; i++)
-        for (int way = 0; i != own && way < RW_WAYS; way++)
-            if (suspicions[i].ways[way] &&
-                PROBES_DIFFER * rw_probe_delay(hosts->list.items[i], way, transfer) > delay_ns)
-                return true;
-    return false;
-}
-
 /* Of the hosts that TCP cannot tell apart, leaves the one that another witness names. */
 static void tell_apart(const struct rw_net_hosts *hosts, struct rw_transfer transfer,
                        const struct rw_slow_route *route, struct rw_suspicion *suspicions)
@@ -25,7 +8,10 @@ static void tell_apart(const struct rw_net_hosts *hosts, struct rw_transfer tran
     size_t count = hosts->list.count, named = 0, queues = 0;
     struct rw_suspicion *others = rw_calloc(count, sizeof(*others)), *found = NULL;
     rw_judge_errors(hosts, transfer, others);
-    rw_judge_probes(hosts, transfer, others);
+    const struct rw_net_host *delayed = rw_delayed_suspect(hosts, transfer, suspicions);
+    if (delayed)
+        others[delayed->index] =
+            (struct rw_suspicion){.witness = RW_BY_PROBES, .ways = {true, true}};
     if (route->host)
         others[route->host->index] = route->suspicion;
     for (size_t i = 0; i < count; i++) {
@@ -36,9 +22,6 @@ static void tell_apart(const struct rw_net_hosts *hosts, struct rw_transfer tran
         struct rw_suspicion *own = &suspicions[i];
         if (own->witness && own->ways[RW_OUT] && own->link->load.held >= 1 && queues == 1)
             others[i] = (struct rw_suspicion){.witness = RW_BY_LIMIT, .ways = {true, false}};
-        if (others[i].witness == RW_BY_PROBES &&
-            partner_is_delayed(hosts, transfer, suspicions, i, others[i].own))
-            continue;
         if ((own->ways[RW_OUT] && others[i].ways[RW_OUT]) ||
             (own->ways[RW_IN] && others[i].ways[RW_IN])) {
             found = own;
@@ -58,20 +41,6 @@ static bool names_any(const struct rw_suspicion *suspicions, size_t count)
         if (suspicions[i].lost >= RW_LEAST_LINK_COST && !suspicions[i].shared)
             return true;
     return false;
-}
-
-/* Whether the job runs over TCP, and that is about as fast on this host as on others. */
-static bool tcp_clears(const struct rw_net_hosts *hosts, const struct rw_net_host *host,
-                       const struct rw_suspicion *suspicions)
-{
-    double usual = rw_usual_flow_rate(hosts, suspicions);
-    for (size_t i = 0; i < hosts->list.count; i++) {
-        const struct rw_net_host *other = hosts->list.items[i];
-        if ((!host || other == host) && other->main &&
-            (other->main->rdma || TCP_AGREES * rw_main_flow_rate(other) <= usual))
-            return false;
-    }
-    return !isnan(usual);
 }
 
 static void note_doubt(const struct rw_net_hosts *hosts, const struct rw_suspicion *suspicions,
@@ -105,7 +74,7 @@ void rw_hear_witnesses(const struct rw_net_hosts *hosts, struct rw_transfer tran
         tell_apart(hosts, transfer, route, suspicions);
         return;
     }
-    bool by_route = route->suspicion.witness && !tcp_clears(hosts, route->host, suspicions);
+    bool by_route = route->suspicion.witness && !rw_flows_clear(hosts, route->host, suspicions);
     if (by_route && route->host) {
         suspicions[route->host->index] = route->suspicion;
         return;

@@ -9,7 +9,14 @@ from hosts import Hosts
 from product import Run, Started, workload
 
 # Open MPI's number for it. Each host then sends to one other, so TCP alone cannot tell them apart.
-RING = ["--mca", "coll_tuned_use_dynamic_rules", "1", "--mca", "coll_tuned_allreduce_algorithm", "4"]
+RING = [
+    "--mca",
+    "coll_tuned_use_dynamic_rules",
+    "1",
+    "--mca",
+    "coll_tuned_allreduce_algorithm",
+    "4",
+]
 
 
 @dataclass(frozen=True)
