@@ -79,7 +79,12 @@ function drawSeries(series, style, x, y) {
       html(
         "span",
         {},
-        svg("svg", { width: 24, height: 12 }, lined && line("M0 6h24"), dotted && dots(["12 6"])),
+        svg(
+          "svg",
+          { width: 24, height: 12, class: series.faint ? "faint" : null },
+          lined && line("M0 6h24"),
+          dotted && dots(["12 6"]),
+        ),
         shorten(series.name, 60),
       ),
   };

@@ -3,7 +3,12 @@
 
 function spanMarks(attempt, finding) {
   const late = finding.first_step > attempt.heat.first_step[0];
-  return late ? stepMark(finding, "from ") : [];
+  const end = attempt.heat.last_step.at(-1);
+  const over = finding.last_step < end - (end - attempt.heat.first_step[0]) / 10;
+  return [
+    ...(late ? stepMark(finding, "from ") : []),
+    ...(over ? [{ x: finding.last_step, text: `to step ${finding.last_step}` }] : []),
+  ];
 }
 
 const heatEvidence = (attempt, finding, measure) =>
@@ -19,15 +24,14 @@ const bandwidthEvidence = (attempt, finding) =>
 const valueEvidence = (row, finding) =>
   row && figure((width) => drawValues(row, width, valueMarks([finding]), 170));
 
+// A step in which most of the waiting is for another rank, as down a chain, would prove nothing.
 function stragglerEvidence(attempt, finding) {
   const timeline = attempt.timelines.find(
     (one) =>
       finding.ranks.includes(one.rank) &&
       one.last_step >= finding.first_step &&
       one.first_step <= finding.last_step &&
-      awaitedIn(one)
-        .slice(0, 3)
-        .some((entry) => entry.rank === one.rank),
+      finding.ranks.includes(awaitedIn(one)[0]?.rank),
   );
   const shown = () =>
     finding.ranks.includes(focused) ? focused : (timeline?.rank ?? finding.ranks[0]);

@@ -66,7 +66,7 @@ function drawBars(groups, width) {
 function drawPairs(finding, pairs, width) {
   const longest = largest(pairs.filter(isTime).flatMap((pair) => [pair.own, pair.other]));
   const others = pairs.every((pair) => pair.whose === "peer")
-    ? "its peers"
+    ? `${finding.ranks.length === 1 ? "its" : "their"} peers`
     : pairs.every((pair) => pair.whose === "earlier")
       ? "earlier steps"
       : "what is normal";

@@ -115,7 +115,8 @@ function drawArrows(lanes, x, middle) {
     });
 }
 
-function sayWaits(timeline, [most], whole) {
+function sayWaits(timeline, awaited, whole) {
+  const most = awaited.find((entry) => entry.rank === timeline.rank) ?? awaited[0];
   const share = most && most.ticks / most.waiters.length / timeline.ticks;
   if (!(share >= LEAST_ARROW_WAIT)) return "";
   const who = whole
