@@ -259,6 +259,8 @@ static void report(const void *pointer, const struct rw_attempt *attempt, struct
 {
     const struct views *state = pointer;
     Rw__Report *whole = draft->report;
+    if (whole->live) /* a snapshot has no pictures */
+        return;
     if (!whole->views)
         whole->views = rw_draft_message(draft, &rw__views__descriptor);
     bool *named = rw_calloc(state->ranks, sizeof(*named));

@@ -15,6 +15,7 @@ FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--hide-scrollbars",
+    "--disable-lcd-text",
 ]
 
 

@@ -61,13 +61,17 @@ function divergenceEvidence(attempt, finding) {
 }
 
 function nonFiniteEvidence(attempt, finding) {
+  const series = lossOf(attempt) ?? normsOf(attempt)[0];
+  const marks = valueMarks([finding]);
+  if (finding.last_step > finding.first_step)
+    marks.push({ x: finding.last_step, text: `last seen: step ${finding.last_step}` });
   const reached = [...attempt.rows("gradients"), ...attempt.rows("tensors")].filter(
     (row) => row.nans || row.infs,
   );
   return [
-    valueEvidence(lossOf(attempt) ?? normsOf(attempt)[0], finding),
+    series && figure((width) => drawValues(series, width, marks, 170)),
     table(
-      reached,
+      reached.sort((a, b) => isLocation(attempt, b.name) - isLocation(attempt, a.name)),
       [
         nameField("tensor"),
         textField("role", "role"),
