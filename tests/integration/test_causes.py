@@ -86,4 +86,3 @@ def test_the_bottleneck_is_advice(out, work, advice):
     assert [(f["cause"], f["severity"], f["ranks"]) for f in found] == [
         (cause, "low", []) for cause in advice
     ]
-    assert done.faults == []

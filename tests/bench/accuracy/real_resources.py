@@ -43,7 +43,9 @@ def does_more(random: Random, *faults: str) -> Case:
     ranks, ms = random.choice([2, 2, 3, 4]), between(random, 10, 30)
     # Work on a core varies by 3%, and two ranks or more on each by much more.
     work = random.choice(["sleep", "compute"]) if ranks == 2 else "sleep"
-    extra_ms = round(ms * between(random, 0.2 if fault in ON_CPU or work != "sleep" else 0.05, 1), 2)
+    extra_ms = round(
+        ms * between(random, 0.2 if fault in ON_CPU or work != "sleep" else 0.05, 1), 2
+    )
     steps, slow = round(RUN_MS / (ms + extra_ms)), random.randrange(ranks)
     first = random.choice([0, random.randrange(8, steps // 3)])
     settings = {"work": work, "ms": ms, "steps": steps, "slow": slow, "fault": fault}
@@ -112,7 +114,9 @@ def cause_quota(random: Random) -> Case:
 def cause_in_pytorch(random: Random) -> Case:
     fault = random.choice(possible("sleep", "read", "sync", "minor"))
     slow, ms = random.randrange(2), between(random, 8, 30)
-    job = pytorch.by_mpirun(2, pytorch.JOBS / "hungry.py", round(RUN_MS / (10 + ms)), slow, fault, ms)
+    job = pytorch.by_mpirun(
+        2, pytorch.JOBS / "hungry.py", round(RUN_MS / (10 + ms)), slow, fault, ms
+    )
     return Case(
         lambda out: run(out, job, env=pytorch.environment()),
         [Fault("straggler", [slow], CAUSES[fault])],
