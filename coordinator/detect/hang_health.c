@@ -21,6 +21,7 @@ void rw_track_forget_vitals(struct rw_track *track)
 {
     track->state = 0;
     track->io_bytes = 0;
+    track->stack_coming = false;
     char **texts[] = {&track->kernel_wait, &track->region, &track->stack, &track->no_stack};
     for (size_t i = 0; i < RW_COUNT_OF(texts); i++)
         set_text(texts[i], "");
@@ -39,6 +40,8 @@ static void take_vitals(struct rw_track *track, const Rw__Vitals *vitals, bool e
     track->io_bytes = vitals->io_bytes;
     if (track->state == 'D')
         track->busy_ns = track->seen_ns;
+    track->stack_coming =
+        vitals->stack_coming && !vitals->n_stack && !track->stack && !track->no_stack;
     if (!vitals->n_stack && !*vitals->no_stack)
         return;
     set_text(&track->no_stack, vitals->no_stack);

@@ -10,7 +10,7 @@
 #define JUDGING_AGAIN_NS RW_SECOND
 #define IN_VAIN_TIMES 10
 
-/* Ranks come to a stop a little apart, and a hang is told with all of them. */
+/* Ranks come to a stop a little apart, and a hang is told with all of them and their stacks. */
 #define STRAGGLING_NS (600 * RW_MS)
 
 /* The other ranks' ends, and their agents' reports, come within this time of a death. */
@@ -186,16 +186,16 @@ static bool judge(struct rw_watch *watch, int64_t quiet_ns, int64_t now_ns)
             moment.poses[rank] = RW_POSE_MOVING;
         else if (!patience.given)
             applied_ns = rw_max(applied_ns, patience_ns);
-        wait |= early && moment.poses[rank] == RW_POSE_MOVING;
+        wait |= early && (moment.poses[rank] == RW_POSE_MOVING || track->stack_coming);
     }
     enum rw_verdict verdict = wait ? RW_NO_HANG : rw_judge_standstill(&moment);
-    /* What cannot be seen may be a checkpoint, and a first call sets up connections. */
-    if (verdict == RW_DEAD_END || (verdict == RW_JAM && patience.starting_up)) {
+    /* What cannot be seen may be a checkpoint, and start-up sets up connections and listeners. */
+    if (verdict == RW_DEAD_END || (verdict != RW_EXPLAINED && patience.starting_up)) {
         applied_ns = rw_max(applied_ns, patience.unsure_ns);
         verdict = quiet_ns < applied_ns ? RW_NO_HANG : verdict;
     }
     if (verdict != RW_NO_HANG)
-        keep(watch, &moment, verdict == RW_EXPLAINED, applied_ns, now_ns);
+        keep(watch, &moment, verdict >= RW_DEDUCED, applied_ns, now_ns);
     rw_moment_clear(&moment);
     free(moment.poses);
     rw_draft_clear(&draft);
@@ -274,6 +274,11 @@ bool rw_watch_tick(void *state, const struct rw_attempt *attempt, const struct r
     bool news = rw_disputes_settle(&watch->disputes, &watch->tracker, &watch->desyncs);
     news |= watch_for_death(watch, model, last);
     news |= watch_for_hang(watch, model, last);
+    if (last) { /* a script can have many launches */
+        free(watch->tracker.events.items);
+        watch->tracker.events.items = NULL;
+        watch->tracker.events.count = watch->tracker.events.capacity = 0;
+    }
     if (last && model->ended) {
         if (!watch->inquest_held && !present_hang(watch))
             look_for_last_desync(watch);

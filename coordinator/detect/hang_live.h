@@ -20,6 +20,7 @@ enum rw_verdict {
     RW_NO_HANG,
     RW_DEAD_END, /* the waits lead to where nothing is seen */
     RW_JAM,      /* all have entered */
+    RW_DEDUCED,  /* by elimination */
     RW_EXPLAINED,
 };
 

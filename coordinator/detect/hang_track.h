@@ -81,6 +81,7 @@ struct rw_track {
     char *region;
     char *stack; /* a line for each frame */
     char *no_stack;
+    bool stack_coming; /* its first */
     uint64_t io_bytes;
     int64_t cpu_ns;
     struct rw_end end;

@@ -323,16 +323,16 @@ enum rw_verdict rw_judge_standstill(struct rw_moment *moment)
     bool all_seen = rw_hang_count(hang, posing(moment, RW_POSE_UNSEEN)) == 0;
     /* The last data of a collective can fail to reach an innocent rank, so lagging counts late. */
     bool explained = blame_directly(moment) || blame_knots(moment) || blame_sleeper(moment) ||
-                     (!open_ended && report_culprits(moment, awaited(moment, RW_LAGGING), "")) ||
-                     (open_ended && all_seen && blame_by_elimination(moment, node));
+                     (!open_ended && report_culprits(moment, awaited(moment, RW_LAGGING), ""));
+    bool deduced = !explained && open_ended && all_seen && blame_by_elimination(moment, node);
     if (!explained && moment->finalizing && !open_ended)
         return RW_NO_HANG; /* all have called it */
-    if (!explained)
+    if (!explained && !deduced)
         report_unclear(moment, node, open_ended);
     rw_list_waits(&moment->hang, first);
-    return explained                                    ? RW_EXPLAINED
-           : open_ended || is_only_queued(moment, node) ? RW_DEAD_END
-                                                        : RW_JAM;
+    if (explained || deduced)
+        return explained ? RW_EXPLAINED : RW_DEDUCED;
+    return open_ended || is_only_queued(moment, node) ? RW_DEAD_END : RW_JAM;
 }
 
 bool rw_judge_failure(struct rw_moment *moment, int32_t rank, bool long_wait)

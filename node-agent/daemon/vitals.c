@@ -200,6 +200,7 @@ void rw_vitals_attach(struct rw_vitals *vitals, const struct rw_patient *patient
     if (!message->ended) {
         add_state(message->pid, ring->thread_id, &told, arena);
         add_stack(vitals, patient, &told, arena);
+        told.stack_coming = vitals->reading != NULL;
     }
     message->vitals = rw_arena_copy(arena, &told, sizeof(told));
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hanging import ABORT, PATTERNS, program, run_mpi, run_pytorch
+from hanging import ABORT, PATTERNS, program, run_mpi, run_pytorch, run_timed
 from product import (
     BUILD,
     RANKWATCH,
@@ -176,13 +176,8 @@ def test_a_hang_is_told_on_time_while_ranks_spin_on_every_core(out):
         "0",
     ]
     job = program("spin", [1], ms=0, step=300, steps=400)
-    with Started(
-        out, [*launcher, "-np", size, *job], ["--hang-timeout", "2", *ABORT[2:]]
-    ) as started:
-        started.await_output("the job hangs")
-        told = time.monotonic()
-        done = started.finish()
-    assert 2 <= told - float(done.stdout.split()[2]) <= 4
+    _, took_s = run_timed(out, [*launcher, "-np", size, *job], ["--hang-timeout", "2", *ABORT[2:]])
+    assert 2 <= took_s <= 4
 
 
 @thorough

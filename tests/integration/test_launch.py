@@ -151,6 +151,7 @@ def test_ctrl_c_ends_the_job_and_gives_a_verdict(out, send):
     assert done.status != 0
     assert done.report["job"]["steps"] >= 12
     assert done.gap("unfinished_ranks")["ranks"] == [0, 1]
+    assert "rank_died" not in dict(done.faults)
     assert "the full report is in" in done.stderr
     assert_all_end(pids)
 
@@ -179,7 +180,7 @@ def test_a_killed_ranks_last_events_are_reported(out):
     assert done.status == call(*job).returncode != 0
     assert done.report["ranks"][2]["events"] == 21
     assert done.gap("unfinished_ranks")["ranks"] == [0, 1, 2]
-    assert done.report["verdict"] != "healthy"
+    assert ("rank_died", [2]) in done.faults
 
 
 @pytest.mark.parametrize("victim", ["rankwatch", "rankwatch-agent"])

@@ -1,6 +1,9 @@
 """Jobs that hang, disagree or die on request."""
 
-from product import BUILD, mpirun, run
+import time
+from pathlib import Path
+
+from product import BUILD, Started, mpirun, run, wait_until
 from pytorch import JOBS, by_torchrun, environment
 
 HANGING = str(BUILD / "tests/integration/hanging")
@@ -25,6 +28,22 @@ def program(fault, ranks, **settings):
 
 def run_mpi(folder, size, fault, ranks, options=ABORT, **settings):
     return run(folder, [*mpirun(size), *program(fault, ranks, **settings)], options)
+
+
+def run_timed(folder, launch, options):
+    """The Run, and the seconds from the fault to the first announcement, or None."""
+    with Started(folder, launch, options) as started:
+        stderr, told = Path(f"{folder}.stderr"), None
+        wait_until(
+            lambda: "while the job runs" in stderr.read_text() or started.process.poll() is not None
+        )
+        if started.process.poll() is None:
+            told = time.monotonic()
+        done = started.finish()
+    onsets = [
+        float(line.split()[2]) for line in done.stdout.splitlines() if line.startswith("fault at")
+    ]
+    return done, told - max(onsets) if told and onsets else None
 
 
 def run_pytorch(folder, size, fault, rank, options=ABORT, step=8, buffers=False):

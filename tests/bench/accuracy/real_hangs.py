@@ -4,7 +4,7 @@ import os
 import signal
 
 from case import Case, Fault
-from hanging import ABORT, PATTERNS, run_mpi, run_pytorch
+from hanging import ABORT, PATTERNS, program, run_mpi, run_pytorch, run_timed
 from product import Started, mpirun, workload
 from pytorch import PYTHON
 
@@ -16,12 +16,21 @@ def planted(rng, fault, kind, cause, culprits=1, patterns=PATTERNS, **settings):
     size = rng.choice((4, 4, 6))
     ranks = sorted(rng.sample(range(size), culprits if culprits > 0 else size + culprits))
     settings = {"pattern": rng.choice(patterns), "step": rng.randrange(8, 20), **settings}
+    timing = {}
+
+    def run_case(folder):
+        done, took_s = run_timed(folder, [*mpirun(size), *program(fault, ranks, **settings)], ABORT)
+        if took_s and kind == "hang":
+            timing.update(delay_s=took_s - float(ABORT[1]), step_s=0.005)
+        return done
+
     return Case(
-        lambda folder: run_mpi(folder, size, fault, ranks, **settings),
+        run_case,
         [Fault(kind, ranks, cause)],
         ALLOWED,
         busy=True,  # those that wait spin
         notes={"size": size, "fault": fault, **settings},
+        timing=timing,
     )
 
 
