@@ -145,7 +145,7 @@ static struct present measure(const struct slow_link *state)
                           .usual_ns = isnan(state->normal_ns)
                                           ? transfer_quantile(state, 0, end, 0.25)
                                           : state->normal_ns};
-    now.transfer.share = fmin(1, now.transfer_ns / now.step_ns);
+    now.transfer.share = now.transfer_ns > 0 ? fmin(1, now.transfer_ns / now.step_ns) : 0;
     if (now.transfer_ns >= RISEN * now.usual_ns)
         now.transfer.rise = now.transfer.share * (1 - now.usual_ns / now.transfer_ns);
     return now;

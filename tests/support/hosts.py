@@ -152,7 +152,7 @@ class Hosts(Sequence[Host]):
         return self.inside(self.hub)
 
     def inside(self, host: Host) -> list[str]:
-        """The same for any host, as for a launcher that runs beside ranks. It has the hub's clock."""
+        """The same for any host, as for a launcher beside ranks. It has the hub's clock."""
         enter = [str(self._state / "enter"), host.name]
         unshare = [_program("unshare"), "--uts", "--mount"]
         return [_program("ip"), "netns", "exec", host.namespace, *unshare, *enter]

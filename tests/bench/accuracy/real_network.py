@@ -1,6 +1,7 @@
 """Jobs on four test hosts, of which one, all or none have a slow link."""
 
 import dataclasses
+import os
 
 from case import Case, Fault
 from hosts import Hosts, skip_reason
@@ -15,6 +16,13 @@ BUS_FACTOR = 1.5
 
 def on_hosts(job, separate):
     def run(folder):
+        # These keep other jobs on loopback. Test hosts have no route out.
+        for name in ("RANKWATCH_ADDRESS", "OMPI_MCA_btl", "OMPI_MCA_oob_tcp_if_include"):
+            os.environ.pop(name, None)
+        # For the hub alone, as each host has its own.
+        os.environ["TMPDIR"] = os.environ.pop(
+            "OMPI_MCA_orte_tmpdir_base", os.getenv("TMPDIR", "/tmp")
+        )
         with Hosts(HOSTS, job_network=separate) as hosts:
             return job.run(hosts, folder)
 
