@@ -199,7 +199,8 @@ void rw_live_finish(struct rw_live *live, const Rw__Report *report)
         tell_the_rest(live, report);
     rw_publisher_destroy(live->publisher);
     if (live->commands)
-        rw_commands_destroy(live->commands, live->updated_ns + LAST_COMMANDS_NS);
+        rw_commands_destroy(live->commands, rw_max(live->updated_ns + LAST_COMMANDS_NS,
+                                                   rw_monotonic_ns() + RW_SECOND));
     pthread_mutex_destroy(&live->lock);
     free(live->snapshot.data);
     free(live->told.items);

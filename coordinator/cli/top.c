@@ -5,9 +5,11 @@
 #include "top_screen.h"
 #include "top_view.h"
 
+#include <curses.h>
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <term.h>
 #include <unistd.h>
 
 static void print_snapshot(const Rw__Report *report)
@@ -45,15 +47,22 @@ static void print_snapshots(struct rw_top_source *source)
     }
 }
 
+static bool can_draw(void)
+{
+    int error;
+    if (!isatty(STDOUT_FILENO) || setupterm(NULL, STDOUT_FILENO, &error) != OK)
+        return false;
+    bool can = cursor_address != NULL;
+    del_curterm(cur_term);
+    return can;
+}
+
 int rw_command_top(const struct rw_options *options)
 {
     struct rw_top_source source = {.options = options};
     /* What is over or wrong from the start needs no screen. */
     rw_top_source_poll(&source);
-    const char *terminal = getenv("TERM");
-    bool drawn =
-        isatty(STDOUT_FILENO) && !options->once && terminal && strcmp(terminal, "dumb") != 0;
-    if (source.state < RW_TOP_ENDED && !(drawn && rw_top_screen(&source)))
+    if (source.state < RW_TOP_ENDED && (options->once || !can_draw() || !rw_top_screen(&source)))
         print_snapshots(&source);
 
     int status = source.state == RW_TOP_FAILED ? RW_EXIT_USAGE : 0;

@@ -189,8 +189,7 @@ bool rw_top_screen(struct rw_top_source *source)
     for (size_t i = 0; i < RW_COUNT_OF(signals); i++)
         signal(signals[i], stop);
     SCREEN *terminal = keyboard ? newterm(NULL, stdout, keyboard) : NULL;
-    bool usable = terminal && tigetstr("cup");
-    if (usable) {
+    if (terminal) {
         cbreak();
         noecho();
         curs_set(0);
@@ -199,8 +198,6 @@ bool rw_top_screen(struct rw_top_source *source)
         set_escdelay(RW_TOP_POLL_MS);
         source->patient = true;
         show(source, fileno(keyboard));
-    }
-    if (terminal) {
         endwin();
         delscreen(terminal);
     }
@@ -210,5 +207,5 @@ bool rw_top_screen(struct rw_top_source *source)
         signal(signals[i], SIG_DFL);
     if (stop_signal)
         raise(stop_signal);
-    return usable;
+    return terminal != NULL;
 }

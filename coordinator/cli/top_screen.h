@@ -8,7 +8,7 @@
 #define RW_TOP_POLL_MS 25
 
 /* Shows the job until it ends or the user quits. Returns false, with the source untouched, if
- * there is no terminal that can move its cursor. */
+ * it cannot have the terminal. */
 bool rw_top_screen(struct rw_top_source *source);
 
 #endif

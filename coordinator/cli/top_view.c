@@ -68,7 +68,8 @@ static void add_pace(struct rw_view *view, const Rw__LiveReport *live)
             "The ranks have ended; these figures are of their last steps.");
     else if (live->bounded)
         add(view, RW_VIEW_HEAD, RW_STYLE_PLAIN,
-            "%" PRIu64 " steps. Measuring has stopped, as asked; the shares are of its last steps.",
+            "Measuring stopped, as asked, after %" PRIu64
+            " steps; the shares are of the last ones.",
             live->steps);
     else if (live->has_stalled_s)
         add(view, RW_VIEW_HEAD, RW_STYLE_BAD,
