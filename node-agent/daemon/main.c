@@ -120,7 +120,9 @@ static int64_t drain(struct agent *agent)
     rw_timebase_add(&agent->timebase, now);
     bool alive = rw_link_alive(agent->link);
     bool urgent = agent->notices_sent < agent->clients.notice_count;
-    int64_t sleep_ns = agent->clients.processes_seen ? CALM_DRAIN_NS : IDLE_NS;
+    /* Uneven, so that glances do not keep to one phase of the step. */
+    int64_t calm_ns = CALM_DRAIN_NS - (int64_t)(rw_mix(0, now.ns) % (CALM_DRAIN_NS / 2));
+    int64_t sleep_ns = agent->clients.processes_seen ? calm_ns : IDLE_NS;
     for (size_t i = 0; i < agent->clients.list.count; i++) {
         struct rw_client *client = &agent->clients.list.items[i];
         if (client->socket >= 0)

@@ -31,11 +31,11 @@ def run_mpi(folder, size, fault, ranks, options=ABORT, **settings):
 
 
 def run_timed(folder, launch, options):
-    """The Run, and the seconds from the fault to the first announcement, or None."""
+    """The Run, and the seconds from the fault to the announcement of a hang, or None."""
     with Started(folder, launch, options) as started:
         stderr, told = Path(f"{folder}.stderr"), None
         wait_until(
-            lambda: "while the job runs" in stderr.read_text() or started.process.poll() is not None
+            lambda: "the job hangs" in stderr.read_text() or started.process.poll() is not None
         )
         if started.process.poll() is None:
             told = time.monotonic()
