@@ -209,6 +209,10 @@ static int compare_rows(const void *left, const void *right)
         return rw_severity_parse(b->out->severity) - rw_severity_parse(a->out->severity);
     if (fabs(a->excess_ns) != fabs(b->excess_ns))
         return fabs(a->excess_ns) > fabs(b->excess_ns) ? -1 : 1;
+    double longer_s =
+        a->out->after_s * a->out->after_per_step - b->out->after_s * b->out->after_per_step;
+    if (longer_s != 0)
+        return longer_s > 0 ? -1 : 1;
     return (a->pair > b->pair) - (a->pair < b->pair);
 }
 

@@ -2,6 +2,7 @@
 
 #include "changes.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -11,6 +12,9 @@
 
 /* Smaller differences between the machines are not worth a note. */
 #define NOTABLE 0.03
+
+/* Users count on seeing a change of this size in a layer. */
+#define BLURRED 0.2
 
 struct comparison {
     const struct rw_compared *sides;
@@ -147,6 +151,25 @@ static void note_common_change(struct comparison *comparison, bool kernels)
     }
 }
 
+static void note_blurred_parts(struct comparison *comparison)
+{
+    const Rw__Change *largest = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < comparison->diff->n_parts; i++) {
+        const Rw__Change *part = comparison->diff->parts[i];
+        if (!is(part->kind, "layer") || !is(part->status, "same") || part->noise < BLURRED)
+            continue;
+        count++;
+        largest = largest && largest->before_s > part->before_s ? largest : part;
+    }
+    if (largest)
+        NOTE(comparison,
+             "A change of %.0f%% would not show in %zu layer time%s, such as %s. A quieter machine "
+             "or "
+             "more steps would lower their noise.",
+             100 * BLURRED, count, rw_plural(count), largest->label);
+}
+
 static void add_notes(struct comparison *comparison)
 {
     const Rw__JobReport *before = comparison->sides[0].report->job;
@@ -171,6 +194,7 @@ static void add_notes(struct comparison *comparison)
              "allows for that, as other programs may be the cause.",
              100 * rw_queued_share(comparison->runs[0]),
              100 * rw_queued_share(comparison->runs[1]));
+    note_blurred_parts(comparison);
     note_side(comparison, 0);
     note_side(comparison, 1);
 }
@@ -187,7 +211,10 @@ static char *say_change(struct rw_draft *draft, const Rw__Change *change)
                              ? ""
                              : rw_draft_text(draft, ", while other parts take %.0f%% %s",
                                              100 * fabs(common), common > 0 ? "longer" : "less");
-    return rw_draft_text(draft, "%s is %.0f%% %s (%s, and was %s%s)", change->label,
+    /* The layers of a sequence have numbers for names. */
+    const char *sort =
+        is(change->kind, "layer") && isdigit((unsigned char)*change->label) ? "layer " : "";
+    return rw_draft_text(draft, "%s%s is %.0f%% %s (%s, and was %s%s)", sort, change->label,
                          100 * fabs(change->change), change->status,
                          rw_say_seconds(change->after_s).text,
                          rw_say_seconds(change->before_s).text, others);

@@ -70,7 +70,7 @@ struct court {
     struct entry *entries;
     size_t count;
     struct rw_leeway leeway;
-    double stretch[2]; /* of each run, by waiting for cores */
+    struct rw_run *const *runs;
     int32_t rank;
     bool of_best;
     double *scratch;
@@ -125,15 +125,28 @@ static double nearer_zero(double a, double b)
     return a * b <= 0 ? 0 : fabs(a) < fabs(b) ? a : b;
 }
 
+/* Interruptions scatter a region's times, or else add whole time slices to one that computes. */
+static bool ran_undisturbed(const struct court *court, const struct entry *entry, bool slower)
+{
+    struct rw_estimate best = entry->levels[slower].best;
+    const struct rw_time_use *use = &court->runs[slower]->use;
+    double ns = exp(best.middle), excess_ns = ns - exp(entry->levels[!slower].best.middle);
+    bool sleeps = ns * use->steps * use->sampled_ns > use->running_ns * use->all_ns;
+    return court->of_best && best.spread * ns < TIME_SLICE_NS / 16 &&
+           (sleeps || excess_ns < TIME_SLICE_NS / 3);
+}
+
 /* How much of a change can come from losing the core, which happens to long regions and spares
  * short ones. Where there are others as long, they show it. */
 static double interruptions(const struct court *court, const struct entry *accused, double common,
                             double ns)
 {
     bool slower = accused->change > common;
+    if (ran_undisturbed(court, accused, slower))
+        return 0;
     double exposure = fmin(1, pow(ns / (court->of_best ? TIME_SLICE_NS : TIME_SLICE_NS / 8), 2));
     bool plain = court->of_best && court->rank == RW_ALL_RANKS;
-    double most = exposure * (plain ? 1 : RW_CROWDING) * court->stretch[slower];
+    double most = exposure * (plain ? 1 : RW_CROWDING) * rw_stretch_of(court->runs[slower]);
     size_t alike = 0;
     double furthest = 0;
     for (size_t i = 0; plain && most > LEAST_SCATTER && i < court->count; i++) {
@@ -329,10 +342,9 @@ void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struc
     }
     struct court court = {.entries = rw_calloc(count + 1, sizeof(struct entry)),
                           .count = count,
+                          .runs = runs,
                           .leeway = leeway,
                           .scratch = rw_calloc(2 * count + 1, sizeof(double))};
-    for (int i = 0; i < 2; i++)
-        court.stretch[i] = rw_stretch_of(runs[i]);
     for (size_t i = 0; i < count; i++) {
         court.entries[i] = enter(&pairs[i], RW_ALL_RANKS, enough);
         pairs[i].rank = RW_ALL_RANKS;

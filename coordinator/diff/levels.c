@@ -25,9 +25,11 @@ static struct rw_estimate best_of(double *values, size_t count)
     double deviation = sqrt(BEST_SHARE * (1 - BEST_SHARE) * (double)count);
     size_t low = (size_t)fmax(0, (double)place - 2 * deviation);
     double best = rw_select(values, count, place);
-    return (struct rw_estimate){.middle = best,
-                                .error = (best - rw_select(values, count, low)) * deviation /
-                                         fmax(1, (double)(place - low))};
+    return (struct rw_estimate){
+        .middle = best,
+        .spread = rw_select(values, count, count / 4) - rw_select(values, count, 0),
+        .error =
+            (best - rw_select(values, count, low)) * deviation / fmax(1, (double)(place - low))};
 }
 
 /* `values` are in the order of time, and there is at least one. */

@@ -9,7 +9,7 @@
 
 struct rw_estimate {
     double middle;
-    double spread; /* of the samples */
+    double spread; /* of the samples; for `best`, from the fastest to the first quartile */
     double error;  /* of the middle, allowing for steps that are alike because they are close */
 };
 
