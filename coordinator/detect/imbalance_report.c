@@ -125,10 +125,11 @@ static void tell_inequality(const struct telling *telling)
 static const struct {
     const char *cause;
     void (*tell)(const struct telling *telling);
-} kinds[] = {[RW_LONG_STAGE] = {"stage", tell_stage},
-             [RW_ROTATING_PAUSE] = {"rotating_pause", tell_pauses},
-             [RW_VARYING_WORK] = {"uneven_work", tell_variation},
-             [RW_UNEQUAL_WORK] = {"uneven_work", tell_inequality}};
+    double least_speedup; /* below it, any noise would cost as much */
+} kinds[] = {[RW_LONG_STAGE] = {"stage", tell_stage, 1.03},
+             [RW_ROTATING_PAUSE] = {"rotating_pause", tell_pauses, 1.03},
+             [RW_VARYING_WORK] = {"uneven_work", tell_variation, 1.05},
+             [RW_UNEQUAL_WORK] = {"uneven_work", tell_inequality, 1.03}};
 
 static double find_speedup(const struct rw_episodes *episodes, enum rw_imbalance_kind kind,
                            const struct rw_pricer *pricer, const bool *named)
@@ -184,8 +185,10 @@ void rw_imbalance_report(const struct rw_imbalance *state, const struct rw_price
         const struct rw_span *span = &episodes->counted;
         double speedup = find_speedup(episodes, kind, pricer, named),
                share = rw_episodes_share(episodes, window);
-        if (rw_severity_of(isnan(speedup) ? share : 1 - 1 / speedup) == RW_LOW &&
-            !(kind == RW_LONG_STAGE && rw_episodes_ongoing(episodes, window)))
+        if ((isnan(speedup) ? 1 / (1 - share) : speedup) <
+            (kind == RW_LONG_STAGE && rw_episodes_ongoing(episodes, window)
+                 ? 0
+                 : kinds[kind].least_speedup))
             continue;
         Rw__Finding *finding = rw_draft_finding(draft, "imbalance", rw_severity_of(share));
         double most_s = 1e-9 * span->sums[RW_SUM_MOST_WORK] / (double)span->steps;

@@ -18,7 +18,7 @@
 /* Of the largest rise in a rank's work. Some ranks are stragglers only if all are clearly one or
  * the other. */
 #define RISEN 0.5
-#define FLAT 0.2
+#define FLAT 0.33
 
 /* Of the ranks, which may be flat in a slowdown of all. */
 #define FEW 0.1

@@ -3,9 +3,8 @@
 import os
 import time
 
-from case import Case, Fault
-
 import hosts
+from case import Case, Fault
 from grid import bits, grid_job, step_s, without_faults
 from product import Started, run
 
