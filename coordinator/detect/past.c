@@ -236,12 +236,15 @@ bool rw_past_observe(struct rw_past *past, const struct rw_attempt *attempt,
     uint64_t likeness = find_likeness(attempt, cast);
     if (likeness && likeness != past->likeness) {
         past->settled = past->episodes.counted.steps > 0;
-        past->first_slice = past->likeness ? window->total : 0;
+        /* A rank's sizes are known ahead of its slices. */
+        past->alike_from_ns = past->likeness ? attempt->end_ns : 0;
         past->likeness = likeness;
         past->step_ns = past->settled ? past->step_ns : 0;
         past->episodes.current = (struct rw_span){0};
     }
-    size_t count = rw_min((int64_t)window->count, (int64_t)(window->total - past->first_slice));
+    size_t count = window->count;
+    while (count && window->slices[window->count - count].begin_ns < past->alike_from_ns)
+        count--;
     const struct rw_slice *slices = window->slices + window->count - count;
     if (count >= RECENT_SLICES && !past->settled)
         (past->step_ns > 0 ? look : look_for_baseline)(past, cast, slices, count);

@@ -20,13 +20,13 @@ struct rw_rank_past {
 
 struct rw_past {
     struct rw_episodes episodes;
-    uint64_t first_slice; /* since when the steps have been alike */
-    uint64_t likeness;    /* stands for what makes them so */
-    double step_ns;       /* of the baseline, or 0 while there is none */
+    int64_t alike_from_ns; /* since when the steps have been alike */
+    uint64_t likeness;     /* stands for what makes them so */
+    double step_ns;        /* of the baseline, or 0 while there is none */
     double noise_ns;
     double slices;
     bool crowded;
-    bool settled; /* the episodes have counted, and a new baseline would be another story */
+    bool settled; /* the steps changed after the episodes had counted, which ends the test */
     struct rw_rank_past ranks[];
 };
 

@@ -31,6 +31,7 @@ static const size_t windows[] = {12, 36, RW_WINDOW_SLICES};
 /* The excess must be this many times the lasting differences among the other ranks. Work that is
  * uneven all round has no one culprit. */
 #define STANDS_OUT 3.0
+#define MAX_ROUNDS 8
 
 /* Of the step: a rank that waits this much less than the others is what they wait for. */
 #define HOLDS_UP 0.05
@@ -48,6 +49,7 @@ struct excess {
     double noise;
     size_t known;
     bool candidate;
+    bool outstanding;
 };
 
 static void measure_excess(const struct rw_trial *trial, size_t member, struct excess *excess)
@@ -89,12 +91,12 @@ static bool is_significant(const struct excess *excess, size_t slice_count, doub
            (double)above >= PERSISTENCE * (double)excess->known;
 }
 
-/* Half the range of the lasting excesses of the ranks that are no candidates, less its tails. */
+/* Half the range of the lasting excesses of the ranks that do not stand out, less its tails. */
 static double unevenness(const struct excess *all, size_t count, double *values)
 {
     size_t used = 0;
     for (size_t i = 0; i < count; i++)
-        if (all[i].known && !all[i].candidate)
+        if (all[i].known && !all[i].outstanding)
             values[used++] = all[i].median;
     if (used < 2)
         return 0;
@@ -124,6 +126,23 @@ static unsigned judge(const struct rw_trial *trial, size_t member, const struct 
     rw_strongest_stretch(excess->shares, excess->median / 2, &stretch.first, &stretch.end);
     rw_record_excess(trial, member, stretch);
     return doubts;
+}
+
+/* Returns how many candidates stand out. One that does not widens the field for the rest, so that
+ * of evenly graded ranks none is left. */
+static size_t keep_outstanding(struct excess *all, size_t count, double *values)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        kept += all[i].outstanding = all[i].candidate;
+    for (size_t before = 0, round = 0; kept != before && round < MAX_ROUNDS; round++) {
+        double uneven = unevenness(all, count, values);
+        before = kept;
+        kept = 0;
+        for (size_t i = 0; i < count; i++)
+            kept += all[i].outstanding &= all[i].median >= STANDS_OUT * uneven;
+    }
+    return kept;
 }
 
 static double least_excess(const struct rw_peers *peers)
@@ -157,8 +176,8 @@ static bool run_trial(const struct rw_trial *trial)
         candidates += all[member].candidate =
             all[member].median >= least &&
             is_significant(&all[member], peers->slice_count, common_noise);
-    double uneven = unevenness(all, peers->count, values),
-           most_idle = candidates ? rw_most_idle(peers) : 0;
+    candidates = 2 * candidates <= known ? keep_outstanding(all, peers->count, values) : 0;
+    double most_idle = candidates ? rw_most_idle(peers) : 0;
 
     for (size_t member = 0; known >= 2 && member < peers->count; member++) {
         const struct excess *excess = &all[member];
@@ -166,7 +185,7 @@ static bool run_trial(const struct rw_trial *trial)
                           score(excess, common_noise) >= SUSPICIOUS + sqrt(2 * log((double)known));
         /* On shared cores, extra CPU time delays the others whether they wait or not. */
         bool stands_out =
-            excess->candidate && 2 * candidates <= known && excess->median >= STANDS_OUT * uneven &&
+            excess->outstanding &&
             (trial->stretch > 0 || rw_is_felt(peers, member, excess->median, most_idle));
         unsigned doubts = judge(trial, member, excess, suspicious, stands_out);
         if (trial->longest)

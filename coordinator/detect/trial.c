@@ -7,6 +7,9 @@
 /* A root works alone if the others work less than this share of its time. */
 #define ALONE 0.25
 
+/* In place of RW_FELT. */
+#define FELT_IN_BACKGROUND 0.1
+
 /* What a root does before it hands out data, where the others do next to nothing, is its role. */
 static double root_duty_ns(struct rw_peers *peers, size_t member, size_t slice)
 {
@@ -70,7 +73,11 @@ bool rw_may_be_scheduling(const struct rw_trial *trial, size_t member, double ex
 
 bool rw_is_felt(struct rw_peers *peers, size_t member, double excess, double most_idle)
 {
-    return most_idle - rw_peers_lead(peers, RW_IDLE, member) >= RW_FELT * excess;
+    /* Where threads transfer in the background, a late start also lays bare what the others hid. */
+    double asleep_less =
+        rw_peers_lead(peers, RW_WORK, member) + rw_peers_lead(peers, RW_SPINNING, member);
+    double needed = asleep_less >= excess / 2 ? FELT_IN_BACKGROUND : RW_FELT;
+    return most_idle - rw_peers_lead(peers, RW_IDLE, member) >= needed * excess;
 }
 
 double rw_most_idle(struct rw_peers *peers)

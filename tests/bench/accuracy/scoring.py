@@ -215,4 +215,7 @@ def describe_miss(verdict):
             if f["kind"] not in ADVICE
         ]
 
-    return f"{run['name']} seed {run['seed']} ({run['notes']}): planted {brief(run['planted'])}, found {brief(run['found'])[:4]}, gaps {run['gaps']}"
+    return (
+        f"{run['name']} seed {run['seed']} ({run['notes']}): planted {brief(run['planted'])}, "
+        f"found {brief(run['found'])[:4]}, gaps {run['gaps']}"
+    )
