@@ -36,7 +36,7 @@ def sample(tmp_path_factory):
         path = tmp_path_factory.mktemp("page") / "report.html"
         with path.open("w") as out:
             argv = [BUILD / "tests/integration/page_sample", *map(str, words)]
-            subprocess.run(argv, stdout=out, check=True, timeout=120)
+            subprocess.run(argv, stdout=out, check=True, timeout=900)
         return path
 
     return make

@@ -1,25 +1,8 @@
 """Takes a picture of a report.html."""
 
 import argparse
-import struct
-import zlib
-from pathlib import Path
 
 from browser import Browser
-
-
-def tighten(png):
-    """Chromium compresses for speed, in many chunks."""
-    chunks, at = {}, 8
-    while at < len(png):
-        size, kind = struct.unpack_from(">I4s", png, at)
-        chunks[kind] = chunks.get(kind, b"") + png[at + 8 : at + 8 + size]
-        at += size + 12
-    chunks[b"IDAT"] = zlib.compress(zlib.decompress(chunks[b"IDAT"]), 9)
-    return png[:8] + b"".join(
-        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        for kind, data in chunks.items()
-    )
 
 
 def main():
@@ -34,7 +17,7 @@ def main():
         browser.open(options.page, options.width, dark=options.dark)
         whole = browser.driver.execute_script("return document.documentElement.scrollHeight")
         browser.resize(options.width, options.height or whole)
-        Path(options.png).write_bytes(tighten(browser.driver.get_screenshot_as_png()))
+        browser.driver.save_screenshot(options.png)
 
 
 if __name__ == "__main__":
