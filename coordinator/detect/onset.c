@@ -34,15 +34,16 @@ static double share_of(const struct rw_trial *trial, size_t member, size_t slice
 
 struct calm {
     double noise;
+    double uneven;
     double worst; /* the largest excess that lasted two slices */
 };
 
-/* Of the first `count` slices, or with none of all the slices of the ranks with no streak. */
+/* Of the first `count` slices, or of all if that is 0. */
 static struct calm measure_calm(const struct rw_trial *trial, size_t count)
 {
     const struct rw_peers *peers = trial->peers;
     double *changes = rw_calloc(peers->count * peers->slice_count, sizeof(*changes));
-    struct calm calm = {NAN, 0};
+    struct calm calm = {NAN, 0, 0};
     size_t known = 0;
     for (size_t member = 0; member < peers->count; member++) {
         const struct rw_suspect *suspect = &trial->state->suspects[peers->members[member].rank];
@@ -61,6 +62,21 @@ static struct calm measure_calm(const struct rw_trial *trial, size_t count)
     return calm;
 }
 
+/* Half the range of the leads of the members with no streak, less its tails. */
+static double unevenness(const struct rw_straggler *state, struct rw_peers *lately)
+{
+    double *leads = rw_calloc(lately->count, sizeof(*leads));
+    size_t known = 0;
+    for (size_t member = 0; member < lately->count; member++) {
+        leads[known] = rw_peers_lead(lately, RW_WORK, member);
+        known += !isnan(leads[known]) &&
+                 state->suspects[lately->members[member].rank].streak < SHORTEST_STREAK;
+    }
+    double uneven = rw_half_range(leads, known);
+    free(leads);
+    return uneven;
+}
+
 static bool is_clear(const struct rw_trial *trial, size_t member, struct rw_peers *lately,
                      struct calm calm, double most_idle)
 {
@@ -75,8 +91,8 @@ static bool is_clear(const struct rw_trial *trial, size_t member, struct rw_peer
     double blocked = rw_peers_lead(lately, RW_BLOCKED, member);
     bool off_cpu = blocked >= OFF_CPU * excess ||
                    rw_peers_lead(lately, RW_GPU_WORK, member) >= OFF_CPU * excess || isnan(blocked);
-    return !fading && excess >= CLEAR_SCORE * calm.noise && least >= CLEAR_SCORE / 2 * calm.noise &&
-           calm.worst < PRECEDENT * excess && off_cpu &&
+    return !fading && excess >= RW_STANDS_OUT * calm.uneven && excess >= CLEAR_SCORE * calm.noise &&
+           least >= CLEAR_SCORE / 2 * calm.noise && calm.worst < PRECEDENT * excess && off_cpu &&
            rw_is_felt(lately, member, excess, most_idle);
 }
 
@@ -93,6 +109,7 @@ static bool test_streaks(struct rw_straggler *state, const struct rw_attempt *at
     struct rw_peers lately = {first, streak, members, count, {NULL}};
     struct rw_trial trial = {state, attempt, &peers, .pause = RW_WORK};
     struct calm calm = measure_calm(&trial, calm_slices < SHORTEST_STREAK ? 0 : calm_slices);
+    calm.uneven = unevenness(state, &lately);
     double most_idle = rw_most_idle(&lately);
     bool news = false;
     for (size_t member = 0; member < count; member++) {

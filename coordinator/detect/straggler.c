@@ -28,9 +28,7 @@ static const size_t windows[] = {12, 36, RW_WINDOW_SLICES};
 /* In this share of the slices, the excess must be at least a third of its median. */
 #define PERSISTENCE 0.75
 
-/* The excess must be this many times the lasting differences among the other ranks. Work that is
- * uneven all round has no one culprit. */
-#define STANDS_OUT 3.0
+/* Of demoting candidates that do not stand out. */
 #define MAX_ROUNDS 8
 
 /* Of the step: a rank that waits this much less than the others is what they wait for. */
@@ -98,10 +96,7 @@ static double unevenness(const struct excess *all, size_t count, double *values)
     for (size_t i = 0; i < count; i++)
         if (all[i].known && !all[i].outstanding)
             values[used++] = all[i].median;
-    if (used < 2)
-        return 0;
-    double high = rw_select(values, used, used - 1 - used / 10);
-    return (high - rw_select(values, used, used / 10)) / 2;
+    return rw_half_range(values, used);
 }
 
 /* Records the member's excess if it is to blame. Returns the doubts about it. */
@@ -140,7 +135,7 @@ static size_t keep_outstanding(struct excess *all, size_t count, double *values)
         before = kept;
         kept = 0;
         for (size_t i = 0; i < count; i++)
-            kept += all[i].outstanding &= all[i].median >= STANDS_OUT * uneven;
+            kept += all[i].outstanding &= all[i].median >= RW_STANDS_OUT * uneven;
     }
     return kept;
 }
@@ -301,7 +296,7 @@ static void find_culprits(struct rw_straggler *state, const struct rw_cast *cast
         double usual_ns = rw_select(costs_ns, end - first, (end - first - 1) / 2);
         for (size_t i = first; end - first > 2 && i < end; i++) {
             struct rw_suspect *suspect = &state->suspects[cast->members[i].rank];
-            suspect->blamed = suspect->episodes.counted.cost_ns > STANDS_OUT * usual_ns;
+            suspect->blamed = suspect->episodes.counted.cost_ns > RW_STANDS_OUT * usual_ns;
         }
     }
     free(costs_ns);

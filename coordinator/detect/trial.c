@@ -148,3 +148,11 @@ void rw_record_excess(const struct rw_trial *trial, size_t member, struct rw_str
     }
     suspect->peers = peers->count - 1;
 }
+
+double rw_half_range(double *values, size_t count)
+{
+    if (count < 2)
+        return 0;
+    double high = rw_select(values, count, count - 1 - count / 10);
+    return (high - rw_select(values, count, count / 10)) / 2;
+}

@@ -12,6 +12,10 @@
  * chain of neighbours, the delay takes many steps to reach the rest. */
 #define RW_FELT 0.33
 
+/* The excess must be this many times the lasting differences among the other ranks. Work that is
+ * uneven all round has no one culprit. */
+#define RW_STANDS_OUT 3.0
+
 /* One look at the ranks of one role. */
 struct rw_trial {
     struct rw_straggler *state;
@@ -39,6 +43,9 @@ bool rw_may_be_scheduling(const struct rw_trial *trial, size_t member, double ex
 /* Whether a peer waits for enough of an excess of this share of the time. */
 bool rw_is_felt(struct rw_peers *peers, size_t member, double excess, double most_idle);
 double rw_most_idle(struct rw_peers *peers);
+
+/* Less a tenth at each end; 0 for fewer than two values. It reorders them. */
+double rw_half_range(double *values, size_t count);
 
 /* Adds the stretch to the member's episodes. */
 void rw_record_excess(const struct rw_trial *trial, size_t member, struct rw_stretch stretch);
