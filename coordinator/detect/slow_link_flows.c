@@ -34,7 +34,10 @@
 
 /* A host is cleared of a slow flow by another whose pace is this many times as high. Its rate would
  * not do, as that can date from before the fault. */
-#define CLEARS 2
+#define CLEARS 1.75
+
+/* In a step. A lighter flow can pass in a token bucket's burst, and so clears nobody. */
+#define BULK_BYTES (1 << 18)
 
 /* At their rates the slow flows must take this part of the transfer, or it has another cause. */
 #define EXPLAINS 0.5
@@ -44,8 +47,10 @@ struct side {
     double bytes; /* a second */
     double slow_bytes;
     double lossy_bytes;
+    double top_rate;  /* of the slow ones */
     double best_pace; /* of the others */
-    double busy;      /* the share of the time that the slow ones take */
+    double best_bulk_pace;
+    double busy; /* the share of the time that the slow ones take */
     const struct rw_net_link *link;
     bool slow;
 };
@@ -63,6 +68,8 @@ struct edge {
     double bytes;
     double rate;
     double pace;
+    double mean_pace;
+    bool bulk;
     bool lossy;
     bool slow;
 };
@@ -108,11 +115,14 @@ static edge_list heavy_flows(const struct rw_net_hosts *hosts)
         const struct rw_net_host *host = hosts->list.items[i];
         for (size_t j = 0; j < host->flows.count; j++) {
             const struct rw_flow *flow = &host->flows.items[j];
-            struct edge edge = {.ends = {flow->from, flow->to},
-                                .bytes = rw_per_second(host, flow->bytes),
-                                .rate = rate_of(flow),
-                                .pace = rw_recent_quantile(&flow->paces, 1, 0.5),
-                                .lossy = flow->lossy};
+            struct edge edge = {
+                .ends = {flow->from, flow->to},
+                .bytes = rw_per_second(host, flow->bytes),
+                .rate = rate_of(flow),
+                .pace = rw_recent_quantile(&flow->paces, 1, 0.5),
+                .mean_pace = rw_flow_pace(flow),
+                .bulk = rw_per_second(host, flow->bytes) * hosts->step_ns / RW_SECOND >= BULK_BYTES,
+                .lossy = flow->lossy};
             if (flow->to && edge.rate > 0 && edge.bytes > least)
                 RW_PUSH(edges, edge);
         }
@@ -165,20 +175,32 @@ bool rw_flows_clear(const struct rw_net_hosts *hosts, const struct rw_net_host *
 static void add_to_sides(struct standing *standings, struct edge *edge, double usual)
 {
     edge->slow = SLOWER * edge->rate <= usual;
-    edge->rate = fmax(edge->pace, edge->rate * fmin(1, FAR_SLOWER * edge->rate / usual));
+    double rate = fmax(edge->pace, edge->rate * fmin(1, FAR_SLOWER * edge->rate / usual));
     for (int way = 0; way < RW_WAYS; way++) {
         struct side *side = &standings[edge->ends[way]->host->index].sides[way];
         side->bytes += edge->bytes;
         if (!edge->slow) {
-            side->best_pace = fmax(side->best_pace, edge->pace);
+            side->best_pace = fmax(side->best_pace, edge->mean_pace);
+            side->best_bulk_pace = fmax(side->best_bulk_pace, edge->bulk ? edge->mean_pace : 0);
             continue;
         }
         if (edge->bytes > side->slow_bytes)
             side->link = edge->ends[way];
         side->slow_bytes += edge->bytes;
         side->lossy_bytes += edge->lossy ? edge->bytes : 0;
-        side->busy += edge->bytes / edge->rate;
+        side->top_rate = fmax(side->top_rate, edge->rate);
+        side->busy += edge->bytes / rate;
     }
+}
+
+/* TCP keeps an old rate while the sender never fills its window. So flows that look fast may not
+ * be, if their pace does not bear it out while another's in the job does. */
+static bool is_all_slow(const struct side *side, double best_pace)
+{
+    double clearing = CLEARS * side->top_rate;
+    return side->slow_bytes >= NEARLY_ALL * side->bytes ||
+           (side->slow_bytes >= side->bytes / 2 && side->best_pace < clearing &&
+            best_pace >= clearing);
 }
 
 /* A host with more traffic than the rest, as a root, has more flows that share its link. */
@@ -186,16 +208,19 @@ static void judge_sides(struct standing *standings, size_t hosts, double usual)
 {
     double *values = rw_calloc(RW_WAYS * hosts, sizeof(double));
     size_t count = 0;
-    for (size_t i = 0; i < hosts; i++)
+    double best_pace = 0;
+    for (size_t i = 0; i < hosts; i++) {
         for (int way = 0; way < RW_WAYS; way++)
             if (standings[i].sides[way].bytes > 0)
                 values[count++] = standings[i].sides[way].bytes;
+        best_pace = fmax(best_pace, standings[i].sides[RW_OUT].best_pace);
+    }
     double typical = rw_quantile(values, count, 0.5);
     free(values);
     for (size_t i = 0; i < hosts; i++) {
         for (int way = 0; way < RW_WAYS; way++) {
             struct side *side = &standings[i].sides[way];
-            side->slow = side->link && side->slow_bytes >= NEARLY_ALL * side->bytes &&
+            side->slow = side->link && is_all_slow(side, best_pace) &&
                          SLOWER * fmax(side->bytes / typical, typical / side->bytes) <=
                              usual * side->busy / side->slow_bytes;
         }
@@ -223,7 +248,7 @@ static void note_rivals(struct standing *standings, const struct edge *edge)
         if (!own->sides[way].slow)
             continue;
         own->rivalled |= far->slow && other->several;
-        own->alone |= !far->slow && far->best_pace >= CLEARS * edge->rate;
+        own->alone |= !far->slow && far->best_bulk_pace >= CLEARS * edge->rate;
     }
 }
 

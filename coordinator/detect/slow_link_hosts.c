@@ -124,6 +124,11 @@ static struct rw_flow *flow_of(struct rw_net_link *link, uint64_t peer)
     return &host->flows.items[host->flows.count - 1];
 }
 
+double rw_flow_pace(const struct rw_flow *flow)
+{
+    return 1e6 * flow->bytes / (flow->sending_us + TICK_US);
+}
+
 static void take_flow(struct rw_net_link *link, const Rw__FlowSample *sample)
 {
     struct rw_flow *flow = flow_of(link, sample->peer);
@@ -147,7 +152,7 @@ static void take_flow(struct rw_net_link *link, const Rw__FlowSample *sample)
         return;
     double pace = 1e6 * bytes / (busy_us - limited_us + TICK_US);
     if (flow->lossy)
-        rate = pace = 1e6 * flow->bytes / (flow->sending_us + TICK_US);
+        rate = pace = rw_flow_pace(flow);
     rate = fmax(rate, pace);
     rw_recent_add(&flow->rates, FLOW_SAMPLES, rate);
     rw_recent_add(&flow->paces, FLOW_SAMPLES, pace);

@@ -106,6 +106,9 @@ struct rw_net_hosts {
     double step_ns; /* the sums fade over a few of these */
 };
 
+/* Its recent bytes over its recent time with data under way. */
+double rw_flow_pace(const struct rw_flow *flow);
+
 void rw_net_hosts_take(struct rw_net_hosts *hosts, const struct rw_arrival *arrival);
 
 /* Works out where the flows go, and so which links carry the job. */

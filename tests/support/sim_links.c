@@ -211,7 +211,8 @@ static void add_flows(struct net_job *job, int host, double steps, int step, Rw_
         Rw__FlowSample flow = RW__FLOW_SAMPLE__INIT;
         flow.peer = 1000 + sender->peers[i];
         flow.bytes = (uint64_t)(steps * sender->bytes[i]);
-        flow.delivery_bytes = (uint64_t)(1e3 * rate * jitter(job, 4 * job->noise));
+        double told = job->stale && i == 1 ? job->state->rate : rate;
+        flow.delivery_bytes = (uint64_t)(1e3 * told * jitter(job, 4 * job->noise));
         flow.segments = flow.bytes / 1448;
         /* Acknowledgements that the receiver puts off count as busy time too. */
         flow.busy_us = (uint64_t)(1e3 * ((double)flow.bytes / rate + steps * job->work_ms / 4));

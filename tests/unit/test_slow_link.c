@@ -86,6 +86,16 @@ static void tcp_shows_a_limit_in_the_switch(void **state)
     assert_named(job, "eth1", "eth1 of node3 receives the job's data");
 }
 
+static void an_old_rate_neither_clears_a_host_nor_blames_its_partner(void **state)
+{
+    (void)state;
+    struct net_job job = {
+        .separate = true, .stale = true, .fault = NET_UPLINK, .host = 3, .factor = 30};
+    assert_named(job, "eth1", "eth1 of node3 sends");
+    job.host = NET_ALL_HOSTS;
+    assert_none(job, true);
+}
+
 static void in_a_ring_only_probes_tell_the_two_ends_apart(void **state)
 {
     (void)state;
@@ -258,6 +268,7 @@ int main(void)
         cmocka_unit_test(a_limit_in_the_host_is_named_and_not_the_late_neighbour),
         cmocka_unit_test(a_port_at_a_lower_speed_is_named),
         cmocka_unit_test(tcp_shows_a_limit_in_the_switch),
+        cmocka_unit_test(an_old_rate_neither_clears_a_host_nor_blames_its_partner),
         cmocka_unit_test(in_a_ring_only_probes_tell_the_two_ends_apart),
         cmocka_unit_test(probes_that_share_the_port_stand_alone),
         cmocka_unit_test(errors_count_once_the_transfer_has_risen),
