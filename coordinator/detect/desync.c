@@ -147,6 +147,9 @@ bool rw_report_desyncs(struct rw_hang *hang, bool *involved)
     for (size_t i = 0; i < meetings->list.count; i++) {
         const struct rw_meeting *meeting = meetings->list.items[i];
         const struct rw_meeting **first = &firsts[meeting->circle->party->index];
+        /* In a running job, one that all ranks got past does not explain why they stand still. */
+        if (meetings->standings->live && all_finished(meeting))
+            continue;
         if (disputed(meeting) && (!*first || meeting->guests.count > (*first)->guests.count ||
                                   (meeting->guests.count == (*first)->guests.count &&
                                    meeting->number < (*first)->number)))

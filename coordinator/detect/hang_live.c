@@ -144,7 +144,7 @@ static void keep(struct rw_watch *watch, const struct rw_moment *moment, bool ex
         const struct rw_track *track = watch->tracker.ranks[rank];
         bool waits = moment->hang.waits.ranks[rank].plight == RW_WAITING;
         watch->parts[rank] = (struct rw_part_in_hang){track ? track->moves : 0, .waits = waits};
-        quiet_ns = waits ? rw_min(quiet_ns, rw_track_quiet_ns(track)) : quiet_ns;
+        quiet_ns = track && waits ? rw_min(quiet_ns, rw_track_quiet_ns(track)) : quiet_ns;
     }
     const Rw__Report *verdict = moment->hang.draft->report;
     for (size_t i = 0; i < verdict->n_findings; i++)

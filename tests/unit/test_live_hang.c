@@ -259,6 +259,15 @@ static void a_mismatch_that_passes_names_the_minority(void **state)
     assert_says(assert_finding(sim_report(sim), "desync", 1 << 0)->description, "on 4 bytes");
 }
 
+static void a_mismatch_that_passed_does_not_hide_a_later_hang(void **state)
+{
+    (void)state;
+    begin(TIMEOUT_MS, 0, STEPS);
+    sim->ranks[0].events.items[STEPS - 1].bytes = 4;
+    sim_stall(sim, 5, 'T');
+    assert_hang(stand_still(0, 5000), "stopped", 1 << 5);
+}
+
 /* All that have no other end get SIGTERM. */
 static const Rw__Report *end_job(double after_ms)
 {
@@ -354,6 +363,7 @@ int main(void)
         TEST(a_rank_in_finalize_has_left),
         TEST(a_mismatch_that_hangs_is_only_a_desync),
         TEST(a_mismatch_that_passes_names_the_minority),
+        TEST(a_mismatch_that_passed_does_not_hide_a_later_hang),
         TEST(the_first_to_die_is_named_though_the_rest_follow_at_once),
         TEST(a_job_that_is_stopped_as_a_whole_has_no_death),
         TEST(ranks_that_all_raise_one_error_are_not_named),

@@ -47,6 +47,7 @@ static struct plot begin(struct trial *trial, bool default_timeout)
     trial->sim->ranks_per_host = trial->size >= 16 ? 8 : 2;
     trial->step_ms = 20 + draw(trial, 100);
     trial->release = release;
+    trial->allowed = "imbalance"; /* the hiccups are pauses that move from rank to rank */
     plot.stuck = sim_stuck_create(trial->sim, plot.timeout_ms);
     int steps = 12 + draw(trial, 12);
     play_steps(&plot, steps);
