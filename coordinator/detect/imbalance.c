@@ -25,6 +25,9 @@ static const double unequal[] = {0.1, 0.6};
 static const double long_pause[] = {0.1, 0.33};
 static const double paused[] = {0.029, 0.1};
 
+/* Of the step: the shares above are of no less work than this. */
+#define LEAST_WORK 0.25
+
 #define FEWEST_PAUSES 6
 #define FEWEST_MOVES 4
 
@@ -53,6 +56,7 @@ struct look {
     struct rw_imbalance *state;
     const struct rw_slice *slices;
     size_t slice_count;
+    double slice_ns; /* the median */
     struct finding {
         double cost_ns; /* of the role that has the most */
         double costs_ns[RW_WINDOW_SLICES];
@@ -94,6 +98,14 @@ static double length_ns(const struct look *look)
     return ns;
 }
 
+static double typical_slice_ns(const struct look *look)
+{
+    double all_ns[RW_WINDOW_SLICES];
+    for (size_t slice = 0; slice < look->slice_count; slice++)
+        all_ns[slice] = rw_slice_ns(&look->slices[slice]);
+    return rw_median(all_ns, look->slice_count);
+}
+
 static void note_slice(struct look *look, const struct role *role, size_t slice, double most_ns,
                        double usual_ns)
 {
@@ -125,7 +137,8 @@ static void note_spread(struct look *look, const struct role *role)
             most_ns = fmax(most_ns, look->values[i]);
             sum_ns += look->values[i];
         }
-        note_slice(look, role, slice, most_ns, sum_ns / (double)known);
+        bool lone_pause = most_ns > RW_LONE_PAUSE * look->slice_ns;
+        note_slice(look, role, slice, lone_pause ? NAN : most_ns, sum_ns / (double)known);
     }
 }
 
@@ -230,8 +243,7 @@ static bool test_variation(struct look *look, const struct role *role, double us
     /* The ranks that share a batch are either neighbours or far apart. */
     double deviation_ns =
         fmax(variation_ns(look, role, 1), variation_ns(look, role, role->peers.count / 2));
-    if (deviation_ns <
-        varying[role->on_cpu] * usual_share * length_ns(look) / (double)look->slice_count)
+    if (deviation_ns < varying[role->on_cpu] * fmax(LEAST_WORK, usual_share) * look->slice_ns)
         return false;
     note_spread(look, role);
     accept(look, RW_VARYING_WORK);
@@ -242,12 +254,12 @@ static bool test_variation(struct look *look, const struct role *role, double us
 static double lasting_share(const struct look *look, const struct role *role, size_t member,
                             double *error)
 {
-    double shares[RW_WINDOW_SLICES], mean_ns = length_ns(look) / (double)look->slice_count;
+    double shares[RW_WINDOW_SLICES];
     double steps = (double)(look->slices[look->slice_count - 1].steps + look->slices[0].steps) / 2;
     size_t known = 0;
     for (size_t slice = 0; slice < look->slice_count; slice++) {
-        shares[known] =
-            work_ns(role, member, slice) * steps / (double)look->slices[slice].steps / mean_ns;
+        shares[known] = work_ns(role, member, slice) * steps / (double)look->slices[slice].steps /
+                        look->slice_ns;
         known += !isnan(shares[known]);
     }
     if (2 * known < look->slice_count)
@@ -270,7 +282,8 @@ static void test_inequality(struct look *look, const struct role *role, const do
     double little = rw_select(look->values, known, (known - 1) / 4),
            second = rw_select(look->values, known, known - 2);
     double most = rw_select(look->values, known, known - 1), level = most - (most - little) / 2;
-    if (second - little < fmax(unequal[role->on_cpu] * little, 2 * STAGE_SCORE * error))
+    if (second - little <
+        fmax(unequal[role->on_cpu] * fmax(LEAST_WORK, little), 2 * STAGE_SCORE * error))
         return;
     note_spread(look, role);
     if (!accept(look, RW_UNEQUAL_WORK))
@@ -331,14 +344,15 @@ static void test_stages(struct look *look, struct stage *stages,
     double excess = stages[longest].share - mean;
     if (stage_count < 2 ||
         excess * stage_count / (stage_count - 1) <
-            fmax(long_stage[stages[longest].role.on_cpu] * mean, STAGE_SCORE * error))
+            fmax(long_stage[stages[longest].role.on_cpu] * fmax(LEAST_WORK, mean),
+                 STAGE_SCORE * error))
         return;
     look->trial = (struct finding){0};
     for (size_t slice = 0; slice < look->slice_count; slice++) {
-        double ns = rw_slice_ns(&look->slices[slice]);
         double own_ns =
             lower_median(look->values, gather(&stages[longest].role, slice, look->values));
-        note_slice(look, &stages[longest].role, slice, own_ns, fmin(own_ns, mean * ns));
+        note_slice(look, &stages[longest].role, slice, fmin(own_ns, look->slice_ns),
+                   fmin(own_ns, mean * look->slice_ns));
     }
     accept(look, RW_LONG_STAGE);
     struct rw_imbalance *state = look->state;
@@ -359,7 +373,8 @@ static void record(struct look *look, enum rw_imbalance_kind kind)
     struct rw_episodes *episodes = &look->state->episodes[kind];
     size_t first = 0, end = look->slice_count;
     /* It may have begun in the window. Pauses have gaps between them. */
-    while (found->costs_ns[first] < found->cost_ns / (double)look->slice_count / 2)
+    while (first + 1 < end &&
+           found->costs_ns[first] < found->cost_ns / (double)look->slice_count / 2)
         first++;
     uint64_t base = look->slices[0].number;
     for (size_t i = rw_episodes_begin(episodes, base + first) - base; i < end; i++)
@@ -373,6 +388,7 @@ static void take_look(struct rw_imbalance *state, struct rw_straggler *straggler
     look->state = state;
     look->slices = attempt->window.slices + attempt->window.count - slice_count;
     look->slice_count = slice_count;
+    look->slice_ns = typical_slice_ns(look);
     look->values = rw_calloc(attempt->world_size, slice_count * sizeof(double));
     struct stage *stages = rw_calloc(RW_MAX_STAGES + 1, sizeof(*stages));
     struct rw_role_member *all = rw_calloc(attempt->world_size, 2 * sizeof(*all)),

@@ -24,6 +24,9 @@ enum rw_imbalance_sum {
     RW_SUM_BY_CPU, /* the slices in which work was CPU time */
 };
 
+/* Work that takes this many usual steps is a checkpoint or a hang, and no part of an unevenness. */
+#define RW_LONE_PAUSE 3.0
+
 /* All zeros is a new one. */
 struct rw_imbalance {
     struct rw_episodes episodes[RW_IMBALANCE_KINDS];

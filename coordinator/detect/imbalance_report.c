@@ -138,7 +138,10 @@ static double find_speedup(const struct rw_episodes *episodes, enum rw_imbalance
     const struct rw_span *span = &episodes->counted;
     if (2 * span->sums[RW_SUM_BY_CPU] > span->ns)
         return NAN;
-    struct rw_what_if before = {.culprits = named, .fixed = named}, after = before;
+    struct rw_what_if before = {.culprits = named, .fixed = named};
+    if (kind != RW_ROTATING_PAUSE)
+        before.pause_ns = RW_LONE_PAUSE * rw_steps_typical_ns(&pricer->attempt->steps);
+    struct rw_what_if after = before;
     after.even_stages = kind == RW_LONG_STAGE;
     after.even_work = kind == RW_VARYING_WORK || kind == RW_UNEQUAL_WORK;
     if (kind == RW_ROTATING_PAUSE)

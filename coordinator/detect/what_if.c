@@ -238,8 +238,8 @@ static double fix_ranks(const struct rw_what_if *what_if, const struct rw_likes 
     return fixed > 0 ? lost_ns / fixed : 0;
 }
 
-static void even_work(const struct rw_what_if *what_if, const struct rw_likes *likes,
-                      struct rw_durations *durations)
+/* With a `pause_ns` of 0, all work gets the mean. */
+static void even_work(double pause_ns, const struct rw_likes *likes, struct rw_durations *durations)
 {
     const struct rw_take *take = likes->script->take;
     struct sample *samples = sample_work(likes, durations, 0, take->world_size, NULL);
@@ -247,9 +247,9 @@ static void even_work(const struct rw_what_if *what_if, const struct rw_likes *l
         const struct sample *sample = &samples[likes->of_legs[i]];
         if (!sample->offered)
             continue;
-        if (what_if->even_work)
+        if (pause_ns == 0)
             durations[i].work_ns = (float)(sample->sum / (double)sample->offered);
-        else if (durations[i].work_ns > quantile(sample, NORMAL_QUANTILE) + what_if->pause_ns)
+        else if (durations[i].work_ns > quantile(sample, NORMAL_QUANTILE) + pause_ns)
             durations[i].work_ns = (float)quantile(sample, NORMAL_QUANTILE);
     }
     free_samples(samples, likes);
@@ -331,8 +331,10 @@ double rw_what_if_apply(const struct rw_what_if *what_if, const struct rw_likes 
     const struct rw_script *script = likes->script;
     memcpy(durations, script->durations, rw_take_legs(script->take) * sizeof(*durations));
     double lost_ns = what_if->fixed ? fix_ranks(what_if, likes, durations) : 0;
-    if (what_if->even_work || what_if->pause_ns > 0)
-        even_work(what_if, likes, durations);
+    if (what_if->pause_ns > 0)
+        even_work(what_if->pause_ns, likes, durations);
+    if (what_if->even_work)
+        even_work(0, likes, durations);
     if (what_if->even_stages)
         even_stages(script->take, durations);
     if (what_if->even_transfers)

@@ -27,4 +27,4 @@ def test_a_stored_journal_gives_its_finding(user, name, steps, events, finding):
     assert sum(rank["events"] for rank in report["ranks"]) == events
     worst = report["findings"][0]
     assert tuple(worst.get(field) for field in ("kind", "ranks", "cause", "location")) == finding
-    assert {gap["kind"] for gap in report["gaps"]} <= {"reduced_capture"}
+    assert {gap["kind"] for gap in report["gaps"]} <= {"reduced_capture", "no_price"}

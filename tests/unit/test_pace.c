@@ -258,6 +258,21 @@ static void checkpoints_and_the_tail_of_the_noise_are_no_pauses(void **state)
     assert_no_finding(grid);
 }
 
+static void one_long_pause_is_no_imbalance(void **state)
+{
+    (void)state;
+    struct sim *sim = sim_create(2, SEED);
+    for (int step = 0; step < 30; step++) {
+        sim_work(sim, 0, 20, 0.01);
+        sim_work(sim, 1, step == 10 ? 1400 : 0.02, 0.5);
+        sim_collective(sim, SIM_WORLD, RW_OP_BCAST, 1024, 0.05);
+        for (int rank = 0; rank < 2; rank++)
+            sim->ranks[rank].events.items[sim->ranks[rank].events.count - 1].peer = 0;
+    }
+    assert_int_equal(sim_report(sim)->n_findings, 0);
+    sim_destroy(sim);
+}
+
 static void all_ranks_at_once_are_a_slowdown(void **state)
 {
     (void)state;
@@ -413,6 +428,7 @@ int main(void)
         cmocka_unit_test(steps_that_vary_on_all_ranks_alike_are_no_imbalance),
         cmocka_unit_test(pauses_that_move_are_an_imbalance),
         cmocka_unit_test(checkpoints_and_the_tail_of_the_noise_are_no_pauses),
+        cmocka_unit_test(one_long_pause_is_no_imbalance),
         cmocka_unit_test(all_ranks_at_once_are_a_slowdown),
         cmocka_unit_test(a_job_that_gets_faster_or_slows_for_a_moment_is_no_slowdown),
         cmocka_unit_test(a_change_in_the_cores_speed_is_no_slowdown_unless_it_is_large),
