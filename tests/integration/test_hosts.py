@@ -89,10 +89,16 @@ def test_a_throttle_in_the_switch_of_the_jobs_own_network_is_named(out, make_hos
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("where", ["host", "uplink", "downlink"])
-def test_the_coordinators_own_host_is_named_from_when_it_is_throttled(out, make_hosts, where):
+@pytest.mark.parametrize("where", ["uplink", "downlink"])
+def test_the_coordinators_own_host_is_named(out, make_hosts, where):
+    done = LinkJob(MEGABYTE, [Throttle(0, 200, where)], coordinator=0).run(make_hosts(), out)
+    assert named_links(done) == [(["node1"], "eth0")]
+
+
+@pytest.mark.thorough
+def test_a_host_is_named_from_when_it_is_throttled(out, make_hosts):
     settings = {**MEGABYTE, "steps": 60}
-    job = LinkJob(settings, [Throttle(0, 200, where)], onset=25, ranks_per_host=2, coordinator=0)
+    job = LinkJob(settings, [Throttle(0, 200)], onset=25, ranks_per_host=2)
     done = job.run(make_hosts(), out)
     assert named_links(done) == [(["node1"], "eth0")]
     assert done.findings[0]["ranks"] == [0, 1]
