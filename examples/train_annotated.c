@@ -1,5 +1,5 @@
 /* A data-parallel trainer on MPI, annotated with rankwatch's API. Three dense layers learn which
- * quadrant a point's first two coordinates are in. Each flag plants a fault on one rank.
+ * quadrant a point's first two coordinates are in. Each flag plants a fault.
  *
  *     mpicc -O2 -I PREFIX/include train_annotated.c -o train_annotated \
  *         -L PREFIX/lib -Wl,-rpath,PREFIX/lib -lrankwatch -lm
@@ -27,13 +27,15 @@ static const float learning_rate = 0.1F;
 
 static const char usage[] = "usage: train_annotated [--steps N] [FAULT [--rank R] [--from STEP]]\n"
                             "faults that last:  --slow-layer, --slow-loader, --wrong-labels\n"
-                            "faults of a step:  --flip-bit, --skip-reduce, --nan-batch\n";
+                            "faults of a step:  --flip-bit, --skip-reduce, --nan-batch\n"
+                            "on all ranks:      --dead-layer\n";
 
 enum fault {
     NONE,
     SLOW_LAYER,
     SLOW_LOADER,
     WRONG_LABELS,
+    DEAD_LAYER,
     FLIP_BIT,
     SKIP_REDUCE,
     NAN_BATCH
@@ -58,7 +60,7 @@ static int labels[BATCH];
 static bool planted(enum fault which)
 {
     bool due = which >= FLIP_BIT ? step == fault_step : step >= fault_step;
-    return fault == (int)which && rank == fault_rank && due;
+    return fault == (int)which && (rank == fault_rank || which == DEAD_LAYER) && due;
 }
 
 /* Stands for a disk or a device, as the model is too small to take any time. */
@@ -145,6 +147,8 @@ static void backward(int at)
     struct layer *layer = &layers[at];
     begin_layer(layer);
     memset(layer->gradient, 0, sizeof(layer->gradient));
+    if (at == 0 && planted(DEAD_LAYER))
+        memset(errors[1], 0, sizeof(errors[1]));
     for (int row = 0; row < BATCH; row++) {
         for (int in = 0; in < WIDTH; in++) {
             float value = values[at][row][in], sum = 0;
@@ -221,6 +225,7 @@ static bool parse_flags(int argc, char **argv)
                                           {"slow-layer", no_argument, &fault, SLOW_LAYER},
                                           {"slow-loader", no_argument, &fault, SLOW_LOADER},
                                           {"wrong-labels", no_argument, &fault, WRONG_LABELS},
+                                          {"dead-layer", no_argument, &fault, DEAD_LAYER},
                                           {"flip-bit", no_argument, &fault, FLIP_BIT},
                                           {"skip-reduce", no_argument, &fault, SKIP_REDUCE},
                                           {"nan-batch", no_argument, &fault, NAN_BATCH},
