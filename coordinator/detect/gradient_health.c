@@ -104,6 +104,19 @@ static bool add_norm(struct health *state, uint64_t step, double norm)
     return news;
 }
 
+/* A step has one norm, however many stages, shards or tensors tell a part of it. */
+static bool add_part(struct health *state, uint64_t step, double norm)
+{
+    bool news = false;
+    if (step > state->step) {
+        news = add_norm(state, state->step, sqrt(state->squares));
+        state->step = step;
+        state->squares = 0;
+    }
+    state->squares += isnan(norm) ? 0 : norm * norm;
+    return news;
+}
+
 static bool note_gradient(struct health *state, const struct rw_round *round)
 {
     const struct rw_reading *first = round->readings.items;
@@ -112,7 +125,7 @@ static bool note_gradient(struct health *state, const struct rw_round *round)
     if (round->tensor->whole) {
         state->has_whole |= round->tensor->role == RW_ROLE_LOCAL_GRADIENT;
         return round->tensor->role == RW_ROLE_LOCAL_GRADIENT && !scaled &&
-               add_norm(state, round->step, norm);
+               add_part(state, round->step, norm);
     }
     if (isnan(norm) || (first->flags & RW_READING_PARTIAL) || first->stats.count == 0)
         return false;
@@ -124,15 +137,7 @@ static bool note_gradient(struct health *state, const struct rw_round *round)
         gradient->zero_since = round->step;
     gradient->steps[gradient->count % CHECKS] = round->step;
     gradient->sizes[gradient->count++ % CHECKS] = size;
-
-    bool news = false;
-    if (round->step > state->step) {
-        news = !state->has_whole && add_norm(state, state->step, sqrt(state->squares));
-        state->step = round->step;
-        state->squares = 0;
-    }
-    state->squares += scaled ? 0 : norm * norm;
-    return news;
+    return !state->has_whole && add_part(state, round->step, scaled ? 0 : norm);
 }
 
 static void note_loss(struct health *state, const struct rw_round *round)
@@ -291,7 +296,9 @@ static void report_weak(const struct health *state, const struct rw_attempt *att
 
 static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
 {
-    report_rises(state, draft);
+    struct health ended = *(const struct health *)state; /* with its latest step */
+    add_norm(&ended, ended.step, sqrt(ended.squares));
+    report_rises(&ended, draft);
     report_weak(state, attempt, draft);
 }
 

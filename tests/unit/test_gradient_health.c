@@ -74,6 +74,12 @@ static double explodes(int rank, int step)
     return step >= FAULT ? 1e4 * (step - FAULT + 1) : 1;
 }
 
+static double doubles(int rank, int step)
+{
+    (void)rank;
+    return step >= FAULT ? exp2(step - FAULT) : 1;
+}
+
 static double jumps_once(int rank, int step)
 {
     (void)rank;
@@ -126,6 +132,12 @@ static void gradients_that_explode_are_told(void **state)
     assert_advice((struct job){2, .first = explodes, .weak = 8}, "exploding", FAULT);
 }
 
+static void the_usual_norm_follows_no_faster_in_a_model_of_many_parts(void **state)
+{
+    (void)state;
+    assert_advice((struct job){2, .norm = doubles, .repeats = 15}, "exploding", FAULT + 1);
+}
+
 static void one_step_or_one_rank_or_a_scale_is_no_explosion(void **state)
 {
     (void)state;
@@ -171,6 +183,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_model_that_learns_gets_no_advice),
         cmocka_unit_test(gradients_that_explode_are_told),
+        cmocka_unit_test(the_usual_norm_follows_no_faster_in_a_model_of_many_parts),
         cmocka_unit_test(one_step_or_one_rank_or_a_scale_is_no_explosion),
         cmocka_unit_test(a_dead_gradient_is_told),
         cmocka_unit_test(gradients_vanish_if_many_do),
