@@ -12,6 +12,7 @@
 
 /* Smaller differences between the machines are not worth a note. */
 #define NOTABLE 0.03
+#define MORE_CROWDED 0.06
 
 /* Users count on seeing a change of this size in a layer. */
 #define BLURRED 0.2
@@ -85,6 +86,19 @@ static bool may_be_the_machine(const Rw__Finding *finding)
            is(finding->kind, "imbalance") || is(finding->cause, "cpu_contention");
 }
 
+/* On crowded cores a rank can be late by no doing of its own; its regions then show no change. */
+static bool regions_clear_it(const struct comparison *comparison, const Rw__Finding *finding)
+{
+    bool compared = false, slower = false;
+    for (size_t i = 0; i < comparison->diff->n_parts; i++) {
+        const Rw__Change *part = comparison->diff->parts[i];
+        compared |= part->has_common_change;
+        slower |= part->has_common_change && part->severity;
+    }
+    return is(finding->kind, "straggler") && compared && !slower &&
+           comparison->leeway.crowding >= MORE_CROWDED;
+}
+
 static void compare_faults(struct comparison *comparison)
 {
     const Rw__Report *before = comparison->sides[0].report, *after = comparison->sides[1].report;
@@ -104,8 +118,10 @@ static void compare_faults(struct comparison *comparison)
             add_fault(comparison, finding->kind, "both", NULL, finding->title);
         else
             add_fault(comparison, finding->kind, earlier < 0 ? "new" : "worse",
-                      may_be_the_machine(finding) && !slower ? rw_severity_names[RW_LOW]
-                                                             : finding->severity,
+                      (may_be_the_machine(finding) || regions_clear_it(comparison, finding)) &&
+                              !slower
+                          ? rw_severity_names[RW_LOW]
+                          : finding->severity,
                       finding->title);
     }
     for (size_t i = 0; i < before->n_findings; i++)
@@ -188,7 +204,7 @@ static void add_notes(struct comparison *comparison)
              "One run was imported. Other tools name parts, and slow them, differently.");
     note_common_change(comparison, false);
     note_common_change(comparison, true);
-    if (fabs(comparison->leeway.crowding) >= 2 * NOTABLE)
+    if (fabs(comparison->leeway.crowding) >= MORE_CROWDED)
         NOTE(comparison,
              "Ranks waited for a core %.0f%% of the time before and %.0f%% after. The step's noise "
              "allows for that, as other programs may be the cause.",

@@ -94,7 +94,7 @@ struct rw_scene_rank *rw_scene_rank_of(const struct rw_trace *trace, uint32_t at
 /* calls.c */
 void rw_draw_calls(const struct rw_scene_batch *batch);
 void rw_note_latecomers(struct rw_trace *trace, const struct rw_arrival *arrival);
-void rw_draw_passage(void *trace, const struct rw_attempt *attempt,
+void rw_draw_passage(void *context, const struct rw_attempt *attempt,
                      const struct rw_passage *passage);
 
 /* notes.c: regions, a rank's steps and its counters */
