@@ -13,6 +13,7 @@ from hanging import ABORT, PATTERNS, program, run_mpi, run_pytorch, run_timed
 from product import (
     BUILD,
     RANKWATCH,
+    SANITIZED,
     Started,
     assert_all_end,
     call,
@@ -25,6 +26,7 @@ from pytorch import NEEDS_PYTORCH
 
 ENDINGS = ("hang", "desync", "rank_died")
 thorough = pytest.mark.thorough
+plain_only = pytest.mark.skipif(SANITIZED, reason="Python cannot load a sanitized library late")
 
 
 def needs_pytorch(test):
@@ -120,11 +122,13 @@ def assert_stack_is_read(out, python, how, lines):
     assert frames in [[f"job.py:{n} in attendre_là", "job.py:16 in <module>"] for n in lines]
 
 
+@plain_only
 def test_a_rank_that_holds_the_gil_shows_its_stack_and_region(out):
     assert_stack_is_read(out, sys.executable, "gil", [10])
 
 
 @thorough
+@plain_only
 @pytest.mark.parametrize(("how", "lines"), [("sleep", [11]), ("spin", [7, 8])])
 def test_each_python_here_shows_its_stack(out, how, lines):
     for python in pythons():
