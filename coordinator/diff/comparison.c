@@ -12,7 +12,7 @@
 
 /* Smaller differences between the machines are not worth a note. */
 #define NOTABLE 0.03
-#define MORE_CROWDED 0.06
+#define CROWDED 0.06
 
 /* Users count on seeing a change of this size in a layer. */
 #define BLURRED 0.2
@@ -96,7 +96,8 @@ static bool regions_clear_it(const struct comparison *comparison, const Rw__Find
         slower |= part->has_common_change && part->severity;
     }
     return is(finding->kind, "straggler") && compared && !slower &&
-           comparison->leeway.crowding >= MORE_CROWDED;
+           rw_severity_parse(finding->severity) == RW_MEDIUM &&
+           rw_stretch_of(comparison->runs[1]) >= CROWDED;
 }
 
 static void compare_faults(struct comparison *comparison)
@@ -204,7 +205,7 @@ static void add_notes(struct comparison *comparison)
              "One run was imported. Other tools name parts, and slow them, differently.");
     note_common_change(comparison, false);
     note_common_change(comparison, true);
-    if (fabs(comparison->leeway.crowding) >= MORE_CROWDED)
+    if (fabs(comparison->leeway.crowding) >= CROWDED)
         NOTE(comparison,
              "Ranks waited for a core %.0f%% of the time before and %.0f%% after. The step's noise "
              "allows for that, as other programs may be the cause.",
