@@ -123,7 +123,6 @@ bool rw_takes_newest(const struct rw_takes *takes, const struct rw_attempt *atte
         return false;
     int64_t end_ns = take->cuts_ns[take->slice_count];
     take->world_size = attempt->world_size;
-    take->on_gpus = attempt->device_timed;
     take->ranks = rw_calloc(take->world_size + 1, sizeof(*take->ranks));
     take->legs = rw_calloc(all_legs_until(takes, take->world_size, end_ns), sizeof(*take->legs));
     for (uint32_t rank = 0; rank < take->world_size; rank++) {
@@ -141,8 +140,10 @@ bool rw_takes_newest(const struct rw_takes *takes, const struct rw_attempt *atte
          slice++)
         for (uint32_t rank = 0; slice->begin_ns >= take->cuts_ns[0] && slice->end_ns <= end_ns &&
                                 rank < take->world_size;
-             rank++)
+             rank++) {
             take->ranks[rank].work_ns += slice->cells[rank].ns[RW_COMPUTE];
+            take->on_gpus |= slice->cells[rank].gpu.computing_ns > 0;
+        }
     return true;
 }
 
