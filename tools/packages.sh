@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
     gcc:cc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config
     libopenmpi-dev openmpi-bin openssh-client:ssh
     libzmq3-dev libprotobuf-c-dev protobuf-c-compiler libzstd-dev libxxhash-dev libyajl-dev zlib1g-dev
-    libncurses-dev
+    libncurses-dev libsqlite3-dev libmicrohttpd-dev libinih-dev
 )
 # To compile the tests. MPICH ranks below Open MPI in Debian's alternatives, so installing both
 # leaves mpicc and mpirun as Open MPI's.
