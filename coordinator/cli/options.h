@@ -1,5 +1,4 @@
-/* Options. One row of the table in options.c gives a flag, its variable, its default and its help.
- * A flag beats its variable. */
+/* Options. One row of option_table.c defines each. A flag beats its variable. */
 #ifndef RW_OPTIONS_H
 #define RW_OPTIONS_H
 
@@ -16,6 +15,9 @@ enum rw_command_bit {
     RW_FOR_DIFF = 1 << 5,
     RW_FOR_TOP = 1 << 6,
     RW_FOR_SCHEMA = 1 << 7,
+    RW_FOR_SERVE = 1 << 8,
+    RW_FOR_HEALTH = 1 << 9,
+    RW_FOR_KEYGEN = 1 << 10,
 };
 
 struct rw_options {
@@ -45,6 +47,13 @@ struct rw_options {
     const char *coordinator;
     const char *key_file;
     const char *job;
+    const char *state;
+    const char *keys;
+    int64_t max_age_ns;
+    uint64_t max_disk_bytes;
+    const char *http;
+    const char *token_file;
+    int64_t since_ns;
     const struct rw_format *format;
     const char *file;
     int fail_on; /* an enum rw_severity; RW_SEVERITY_COUNT for never */
@@ -53,8 +62,8 @@ struct rw_options {
     int operand_count;
 };
 
-/* Parses the words after `argv[0]`, the command's name, and may reorder them. Options of `run` and
- * `exec` end at the first word that is none. Returns false after saying what is wrong. */
+/* Parses the words after `argv[0]`, the command's name, and may reorder them. Options of `run`,
+ * `exec` and `health` end at the first word that is none. Returns false after saying what is wrong. */
 bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, int argc,
                       char **argv);
 
