@@ -131,11 +131,11 @@ def processes():
             yield int(path.parent.name), int(tail.split()[1]), head.partition(" (")[2]
 
 
-def wait_until(condition):
+def wait_until(condition, every_s=0.02):
     deadline = time.monotonic() + TIMEOUT_S / 2
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(every_s)
 
 
 def assert_all_end(pids):
