@@ -14,18 +14,21 @@ static const struct {
     {&rw__finding__descriptor, "severity", "low medium high critical"},
     {&rw__finding__descriptor, "kind",
      "straggler imbalance slowdown network_bound slow_link divergence gradient_outlier non_finite "
-     "gradient_health hang desync rank_died bottleneck"},
+     "gradient_health hang desync rank_died bottleneck unhealthy_host"},
     {&rw__finding__descriptor, "cause",
      "compute blocked data_loading gc cpu_contention io memory gpu_throttle unknown stage "
      "uneven_work rotating_pause network latency bandwidth gradient parameter tensor size "
      "direction "
      "vanishing exploding dead loss_spike absent stopped deadlock exited cpu gpu model_computation "
-     "gradient_computation"},
+     "gradient_computation disk clock history"},
     {&rw__traffic_report__descriptor, "op", NULL},
     {&rw__layer_report__descriptor, "kind", "attention feed_forward layer"},
     {&rw__tensor_report__descriptor, "role", "gradient local_gradient parameter tensor"},
     {&rw__kernel_report__descriptor, "kind", "kernel collective copy fill"},
     {&rw__group_fit__descriptor, "limit", "latency bandwidth"},
+    {&rw__host_history__descriptor, "status", "unhealthy suspect recovered healthy unjudged"},
+    {&rw__host_history__descriptor, "follows", "host rank unknown"},
+    {&rw__host_run__descriptor, "outcome", "blamed excused clean unjudged"},
 };
 
 /* They hold the job's own numbers, which can be NaN or infinite, and are then null. */
