@@ -1,5 +1,5 @@
 rw_module(rw_cli)
-target_link_libraries(rw_cli PUBLIC rw_detect rw_import rw_ingest rw_report rw_trace rw_diff
+target_link_libraries(rw_cli PUBLIC rw_detect rw_import rw_ingest rw_report rw_trace rw_diff rw_web
                       Threads::Threads PkgConfig::NCURSES PkgConfig::YAJL)
 
 add_executable(rankwatch main.c)
