@@ -9,10 +9,10 @@
 const struct rw_option rw_option_table[] = {
     {RW_FOR_RUN | RW_FOR_IMPORT, 'o', "output", "DIR", "RANKWATCH_OUTPUT", "rankwatch-out",
      rw_parse_text, AT(folder), "folder for the reports and the journal"},
-    {RW_FOR_RUN, 0, "address", "ADDRESS", "RANKWATCH_ADDRESS", NULL, rw_parse_text, AT(address),
+    {RW_FOR_RUN | RW_FOR_HEALTH, 0, "address", "ADDRESS", "RANKWATCH_ADDRESS", NULL, rw_parse_text, AT(address),
      "the address, host name or interface at which the hosts reach this machine; without it "
      "they try all"},
-    {RW_FOR_RUN, 0, "port", "PORT", "RANKWATCH_PORT", "0", rw_parse_port, AT(port),
+    {RW_FOR_RUN | RW_FOR_HEALTH, 0, "port", "PORT", "RANKWATCH_PORT", "0", rw_parse_port, AT(port),
      "the coordinator's TCP port; 0 takes a free one"},
     {RW_FOR_RUN | RW_FOR_SERVE, 0, "max-journal", "SIZE", "RANKWATCH_MAX_JOURNAL", "1G", rw_parse_cap,
      AT(max_journal_bytes), "past this size old detail goes; totals and findings stay"},
@@ -45,7 +45,7 @@ const struct rw_option rw_option_table[] = {
     {RW_FOR_RUN | RW_FOR_EXEC | RW_FOR_TOP, 0, "key-file", "FILE", "RANKWATCH_KEY_FILE", NULL,
      rw_parse_text, AT(key_file),
      "the job's key: `run` writes it here, and `exec` and `top ADDRESS` read it"},
-    {RW_FOR_RUN | RW_FOR_EXEC | RW_FOR_TOP, 0, "insecure", NULL, "RANKWATCH_INSECURE", NULL,
+    {RW_FOR_RUN | RW_FOR_EXEC | RW_FOR_TOP | RW_FOR_HEALTH, 0, "insecure", NULL, "RANKWATCH_INSECURE", NULL,
      rw_parse_switch, AT(insecure), "neither encrypt nor authenticate the links"},
     {RW_FOR_RUN | RW_FOR_EXEC, 0, "ring-events", "N", RW_ENV_RING_EVENTS, NULL, rw_parse_ring_events,
      AT(ring_events),
@@ -104,6 +104,16 @@ const struct rw_option rw_option_table[] = {
      "text, json, html or prometheus"},
     {RW_FOR_HEALTH, 0, "fail-on", "SEVERITY", "RANKWATCH_FAIL_ON", "medium", rw_parse_severity, AT(fail_on),
      "exit 1 for a finding this severe: low, medium, high, critical or never"},
+    {RW_FOR_HEALTH, 0, "timeout", "SECONDS", "RANKWATCH_SWEEP_TIMEOUT", "20", rw_parse_seconds,
+     AT(sweep_timeout_ns), "a sweep ends within this time, the launch included"},
+    {RW_FOR_HEALTH, 0, "disk", "DIR", "RANKWATCH_DISK", NULL, rw_parse_text, AT(disk),
+     "the folder on each host whose disk a sweep measures; without it, $TMPDIR or /tmp"},
+    {RW_FOR_HEALTH, 0, "network", "LIST", "RANKWATCH_NETWORK", NULL, rw_parse_text, AT(network),
+     "the interfaces or subnets that a sweep measures, such as ib0 or 10.1.0.0/16; without it, "
+     "what MPI or NCCL is told to use, or else the fastest"},
+    {RW_FOR_HEALTH, 0, "skip", "LIST", "RANKWATCH_SKIP", NULL, rw_parse_text, AT(skip),
+     "probes to leave out of a sweep: compute, memory, disk, clock, network, gpu, nccl, with "
+     "commas"},
     {~0U, 'h', "help", NULL, NULL, NULL, rw_parse_switch, AT(help), "show this text"},
 };
 

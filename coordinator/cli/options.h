@@ -54,6 +54,10 @@ struct rw_options {
     const char *http;
     const char *token_file;
     int64_t since_ns;
+    int64_t sweep_timeout_ns;
+    const char *disk;
+    const char *network;
+    const char *skip;
     const struct rw_format *format;
     const char *file;
     int fail_on; /* an enum rw_severity; RW_SEVERITY_COUNT for never */
