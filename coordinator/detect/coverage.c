@@ -26,8 +26,20 @@ bool rw_gap_is_warning(const char *kind)
     return false;
 }
 
+static bool command_has(const struct rw_model *model, const char *word)
+{
+    const char *command = model->command ? model->command : "";
+    size_t length = strlen(word);
+    for (const char *at = command; (at = strstr(at, word)); at++)
+        if ((at == command || strchr(" /'", at[-1])) && at[length] == ' ')
+            return true;
+    return false;
+}
+
 static char *needs_of_hosts(const struct rw_model *model, struct rw_draft *draft)
 {
+    if (command_has(model, "srun") && !command_has(model, "exec"))
+        return rw_draft_text(draft, "srun needs `rankwatch exec --` before the program");
     if (!model->job)
         return rw_draft_text(draft, "a host lacks rankwatch or cannot reach the coordinator");
     return rw_draft_text(draft,
@@ -220,8 +232,10 @@ static void cover_ranks(const struct rw_model *model, const struct rw_attempt *a
         describe_untimed(attempt, gap, draft);
     if (model->ended && (gap = gap_of_ranks(attempt, "silent_ranks", fell_silent, draft)))
         gap->description = rw_draft_text(
-            draft, "Reports from %s stopped early: an agent died or lost the coordinator.",
-            ranks_of(gap).text);
+            draft, "Reports from %s stopped early: an agent died or lost the coordinator.%s",
+            ranks_of(gap).text,
+            command_has(model, "srun") ? " When Slurm kills a step, it kills the agents in it."
+                                       : "");
     if ((gap = gap_of_ranks(attempt, "unfinished_ranks", ended_early, draft)))
         describe_early_end(attempt, gap, draft);
 }

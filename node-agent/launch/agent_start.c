@@ -24,8 +24,8 @@
 /* An agent that is just ending hangs up, and a second try starts a new one. */
 #define TRIES 3
 
-/* One agent for each user, job, coordinator, host name and clock. */
-static void agent_name(char name[RW_AGENT_NAME_BYTES])
+/* One agent for each user, job, coordinator, host name and clock, and `step` if there is one. */
+static void format_name(char name[RW_AGENT_NAME_BYTES], const char *step)
 {
     struct utsname system = {.nodename = ""};
     uname(&system);
@@ -41,7 +41,19 @@ static void agent_name(char name[RW_AGENT_NAME_BYTES])
     uint64_t hash = 0;
     for (size_t i = 0; i < RW_COUNT_OF(parts); i++)
         hash = rw_mix_text(rw_mix(hash, i), parts[i]);
+    if (step)
+        hash = rw_mix_text(rw_mix_text(hash, getenv("SLURM_JOB_ID")), step);
     snprintf(name, RW_AGENT_NAME_BYTES, "rankwatch-agent-%u-%016" PRIx64, geteuid(), hash);
+}
+
+/* When a step ends, Slurm kills the agent that it started, so steps cannot share theirs. They can
+ * share that of a launcher on this host, which outlives them. */
+static void agent_name(char name[RW_AGENT_NAME_BYTES])
+{
+    const char *launchers = getenv(RW_ENV_AGENT);
+    format_name(name, NULL);
+    if (!launchers || strcmp(launchers, name) != 0)
+        format_name(name, getenv("SLURM_STEP_ID"));
 }
 
 static void close_from(int first)
