@@ -33,8 +33,10 @@ bool rw_fleet_report(const char *state, int64_t since_s, int64_t now_unix_s, str
 struct rw_fleet_past;
 #define RW_FLEET_PAST_SWEEPS 16
 
-/* Reads the past of these hosts; it is empty where there is no history. NULL on an error. */
-struct rw_fleet_past *rw_fleet_past_read(const char *state, const char *const *hosts, size_t count,
+/* Reads the past of these hosts, each in sweeps with its present `setup`, which may be NULL. It is
+ * empty where there is no history, and NULL on an error. */
+struct rw_fleet_past *rw_fleet_past_read(const char *state, const char *const *hosts,
+                                         const char *const *setups, size_t count,
                                          struct rw_fleet_error *error);
 void rw_fleet_past_destroy(struct rw_fleet_past *past);
 

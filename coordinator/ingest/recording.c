@@ -1,5 +1,6 @@
 #include "recording.h"
 
+#include "folders.h"
 #include "frame.h"
 
 #include <dirent.h>
@@ -38,25 +39,10 @@ struct rw_numbers rw_recording_segments(const char *recording)
     return list_numbers(recording, RW_SEGMENT_SUFFIX);
 }
 
-static int make_folders(char *path)
-{
-    for (char *slash = path; slash;) {
-        slash = strchr(slash + 1, '/');
-        if (slash)
-            *slash = '\0';
-        int error = mkdir(path, 0777) < 0 && errno != EEXIST ? errno : 0;
-        if (slash)
-            *slash = '/';
-        if (error)
-            return -error;
-    }
-    return 0;
-}
-
 int rw_recording_create(const char *folder, char **path)
 {
     char *journal = rw_format("%s/journal", folder);
-    int result = make_folders(journal);
+    int result = rw_make_folders(journal);
     /* Reports go into `folder` itself, and only when the job has ended. */
     if (result == 0 && access(folder, W_OK) < 0)
         result = -errno;
