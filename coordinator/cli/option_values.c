@@ -5,6 +5,7 @@
 #include "format.h"
 #include "journal_writer.h"
 #include "options.h"
+#include "words.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -178,15 +179,5 @@ const char *rw_parse_listener(const char *text, void *value)
 
 const char *rw_parse_duration(const char *text, void *value)
 {
-    static const char units[] = "smhdw";
-    static const double unit_seconds[] = {1, 60, 3600, 86400, 7 * 86400};
-    char *end;
-    double amount = strtod(text, &end);
-    end += *end == ' ';
-    const char *unit = *end && !end[1] ? strchr(units, *end) : NULL;
-    double seconds = unit ? amount * unit_seconds[unit - units] : 0;
-    if (!isdigit((unsigned char)*text) || !(seconds >= 1 && seconds <= 3650 * 86400.0))
-        return "a time from 1s to 3650d with its unit, such as 90m, 24h, 7d or 2w";
-    *(int64_t *)value = (int64_t)(seconds * RW_SECOND);
-    return NULL;
+    return rw_read_duration(text, value) ? NULL : RW_DURATION_WORDS;
 }

@@ -43,7 +43,7 @@ void rw_draft_clear(struct rw_draft *draft)
 }
 
 /* Stored text is as untrusted as any. The schema, which has no cycle, bounds the recursion. */
-static void make_printable(ProtobufCMessage *message)
+void rw_make_message_printable(ProtobufCMessage *message)
 {
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
@@ -59,7 +59,7 @@ static void make_printable(ProtobufCMessage *message)
             if (field->type == PROTOBUF_C_TYPE_STRING)
                 rw_make_printable(items[j]);
             else
-                make_printable(items[j]);
+                rw_make_message_printable(items[j]);
         }
     }
 }
@@ -69,7 +69,7 @@ bool rw_draft_load(struct rw_draft *draft, ProtobufCBinaryData packed)
     Rw__Report *report = rw_unpack(&rw__report__descriptor, packed.data, packed.len, &draft->arena);
     if (!report)
         return false;
-    make_printable(&report->base);
+    rw_make_message_printable(&report->base);
     /* rw_draft_grow() counts on the spare room that it leaves itself. */
     Rw__Gap **gaps = report->gaps;
     size_t gap_count = report->n_gaps;

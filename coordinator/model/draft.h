@@ -34,6 +34,9 @@ void rw_draft_clear(struct rw_draft *draft);
 /* Replaces the report by a packed one from a journal. Returns false if the bytes are none. */
 bool rw_draft_load(struct rw_draft *draft, ProtobufCBinaryData packed);
 
+/* rw_make_printable() on each of its texts, at any depth. */
+void rw_make_message_printable(ProtobufCMessage *message);
+
 char *rw_draft_text(struct rw_draft *draft, const char *format, ...) RW_PRINTF(2, 3);
 void *rw_draft_message(struct rw_draft *draft, const ProtobufCMessageDescriptor *descriptor);
 void *rw_draft_grow(struct rw_draft *draft, void *items, size_t count, size_t size);

@@ -2,6 +2,7 @@
 
 #include "alloc.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -112,4 +113,19 @@ struct rw_words rw_say_amount(double amount)
     struct rw_words words;
     snprintf(words.text, sizeof(words.text), "%.3g%s", amount, units[unit]);
     return words;
+}
+
+bool rw_read_duration(const char *text, int64_t *ns)
+{
+    static const char units[] = "smhdw";
+    static const double unit_seconds[] = {1, 60, 3600, 86400, 7 * 86400};
+    char *end;
+    double amount = strtod(text, &end);
+    end += *end == ' ';
+    const char *unit = *end && !end[1] ? strchr(units, *end) : NULL;
+    double seconds = unit ? amount * unit_seconds[unit - units] : 0;
+    if (!isdigit((unsigned char)*text) || !(seconds >= 1 && seconds <= 3650 * 86400.0))
+        return false;
+    *ns = (int64_t)(seconds * RW_SECOND);
+    return true;
 }

@@ -2,6 +2,7 @@
 #ifndef RW_WORDS_H
 #define RW_WORDS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -30,5 +31,8 @@ void rw_make_printable(char *text);
 
 /* A printable copy of at most `limit` bytes. The caller frees it. */
 char *rw_printable(const char *text, size_t limit);
+
+#define RW_DURATION_WORDS "a time from 1s to 3650d with its unit, such as 90m, 24h, 7d or 2w"
+bool rw_read_duration(const char *text, int64_t *ns);
 
 #endif

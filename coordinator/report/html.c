@@ -16,57 +16,19 @@
 #define MOST_ITEMS 200
 #define MOST_HOSTS 8
 
-/* A command can be as long as a script. */
-#define MOST_TEXT_BYTES 4096
-
-static void put_text(const char *text, FILE *out)
-{
-    char *printable = rw_printable(text, MOST_TEXT_BYTES);
-    for (const char *at = printable; *at; at++) {
-        if (strchr("&<>\"'", *at))
-            fprintf(out, "&#%d;", *at);
-        else
-            fputc(*at, out);
-    }
-    free(printable);
-}
-
-static void put_between(const char *before, const char *text, const char *after, FILE *out)
-{
-    fputs(before, out);
-    put_text(text, out);
-    fputs(after, out);
-}
-
 /* `value` may be NULL. */
 static void put_fact(const char *name, const char *value, FILE *out)
 {
     if (!value)
         return;
-    put_between("<div><dt>", name, "</dt>", out);
-    put_between("<dd>", value, "</dd></div>\n", out);
+    rw_html_between("<div><dt>", name, "</dt>", out);
+    rw_html_between("<dd>", value, "</dd></div>\n", out);
 }
 
 static void put_own_fact(const char *name, char *value, FILE *out)
 {
     put_fact(name, value, out);
     free(value);
-}
-
-static void put_head(const Rw__Report *report, FILE *out)
-{
-    fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-          "base-uri 'none'; form-action 'none'; img-src data:; style-src 'sha256-",
-          out);
-    rw_put_base64(rw_page_style.sha256, sizeof(rw_page_style.sha256), out);
-    fputs("'; script-src 'sha256-", out);
-    rw_put_base64(rw_page_script.sha256, sizeof(rw_page_script.sha256), out);
-    fputs("'\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-          "<link rel=\"icon\" href=\"data:,\">\n",
-          out);
-    put_between("<title>", report->summary, " - rankwatch</title>\n", out);
-    fprintf(out, "<style>%s</style>\n</head>\n", rw_page_style.text);
 }
 
 static void put_job(const Rw__Report *report, FILE *out)
@@ -101,13 +63,13 @@ static void put_job(const Rw__Report *report, FILE *out)
 static void put_verdict(const Rw__Report *report, FILE *out)
 {
     bool found = strcmp(report->verdict, "findings") == 0 && report->n_findings;
-    put_between("<header class=\"", found ? report->findings[0]->severity : report->verdict,
+    rw_html_between("<header class=\"", found ? report->findings[0]->severity : report->verdict,
                 "\">\n<p class=\"origin\"><b>rankwatch</b> ", out);
     if (report->job->command)
-        put_between("<code>", report->job->command, "</code>", out);
+        rw_html_between("<code>", report->job->command, "</code>", out);
     else if (report->job->imported)
         fputs("imported recording", out);
-    put_between("</p>\n<h1>", report->summary, "</h1>\n", out);
+    rw_html_between("</p>\n<h1>", report->summary, "</h1>\n", out);
     put_job(report, out);
     fputs("</header>\n", out);
 }
@@ -142,7 +104,7 @@ static void put_culprits(const Rw__Finding *finding, FILE *out)
         return;
     fprintf(out, "<div><dt>host%s</dt><dd>", rw_plural(finding->n_hosts));
     for (size_t i = 0; i < finding->n_hosts && i < MOST_HOSTS; i++)
-        put_between(i ? ", " : "", finding->hosts[i], "", out);
+        rw_html_between(i ? ", " : "", finding->hosts[i], "", out);
     if (finding->n_hosts > MOST_HOSTS)
         fprintf(out, " and %zu more", finding->n_hosts - MOST_HOSTS);
     fputs("</dd></div>\n", out);
@@ -175,17 +137,17 @@ static void put_finding(const Rw__Report *report, size_t index, FILE *out)
 {
     const Rw__Finding *finding = report->findings[index];
     bool open = index == 0 || (index < OPEN_FINDINGS && strcmp(finding->severity, "low") != 0);
-    put_between("<details class=\"finding ", finding->severity, "\"", out);
+    rw_html_between("<details class=\"finding ", finding->severity, "\"", out);
     fprintf(out, " id=\"finding-%zu\"%s>\n", index, open ? " open" : "");
-    put_between("<summary><span class=\"badge\">", finding->severity, "</span> ", out);
+    rw_html_between("<summary><span class=\"badge\">", finding->severity, "</span> ", out);
     bool in_verdict = index == 0 && strstr(report->summary, finding->title);
-    put_between(in_verdict ? "<h2 class=\"said\">" : "<h2>", finding->title, "</h2> ", out);
-    put_between("<span class=\"kind\">", finding->kind, "</span></summary>\n", out);
+    rw_html_between(in_verdict ? "<h2 class=\"said\">" : "<h2>", finding->title, "</h2> ", out);
+    rw_html_between("<span class=\"kind\">", finding->kind, "</span></summary>\n", out);
     fputs("<div class=\"body\"><div class=\"words\">\n", out);
     put_finding_facts(report, finding, out);
-    put_between("<p>", finding->description, "</p>\n", out);
+    rw_html_between("<p>", finding->description, "</p>\n", out);
     if (*finding->suggestion)
-        put_between("<p class=\"try\"><b>What to do:</b> ", finding->suggestion, "</p>\n", out);
+        rw_html_between("<p class=\"try\"><b>What to do:</b> ", finding->suggestion, "</p>\n", out);
     if (finding->n_metrics) {
         fputs("<details class=\"metrics\"><summary>Figures</summary><dl class=\"facts\">\n", out);
         for (size_t i = 0; i < finding->n_metrics; i++)
@@ -208,10 +170,10 @@ static void put_findings(const Rw__Report *report, FILE *out)
 
 static void put_gap(const Rw__Report *report, const Rw__Gap *gap, FILE *out)
 {
-    put_between("<li><code>", gap->kind, "</code> ", out);
+    rw_html_between("<li><code>", gap->kind, "</code> ", out);
     if (report->n_attempts > 1 && gap->has_attempt)
         fprintf(out, "Attempt %u: ", gap->attempt);
-    put_text(gap->description, out);
+    rw_html_text(gap->description, out);
     if (gap->n_ranks)
         fprintf(out, " <span class=\"note\">(%s)</span>",
                 rw_say_ranks(gap->ranks, gap->n_ranks).text);
@@ -245,7 +207,7 @@ static void put_gaps(const Rw__Report *report, size_t most_rows, FILE *out)
 void rw_render_html(const Rw__Report *report, FILE *out)
 {
     struct rw_page_data data = rw_page_data(report);
-    put_head(report, out);
+    rw_html_head(report->summary, RW_HTML_SCRIPT, out);
     fputs("<body>\n", out);
     put_verdict(report, out);
     fputs("<main>\n", out);

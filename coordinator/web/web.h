@@ -14,7 +14,7 @@ struct rw_web_source {
     /* DIR/jobs/ID/ has a job's report.html, report.json and report.txt. */
     const char *state;
 
-    /* Appends every job that is kept to `list`, in any order. `memory` owns what it adds. */
+    /* Appends a copy of every job that is kept to `list`, in any order. `memory` owns them. */
     void (*list)(void *context, struct rw_draft *memory, Rw__JobList *list);
 
     /* Fills an empty draft with a running job's latest report. False if there is none, and the
