@@ -3,11 +3,13 @@
 #define RW_ENVIRONMENT_H
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define RW_ENV_COORDINATOR "RANKWATCH_COORDINATOR" /* HOST:PORT, several with commas */
 #define RW_ENV_KEY "RANKWATCH_KEY"                 /* see key.h */
 #define RW_ENV_JOB "RANKWATCH_JOB"
+#define RW_ENV_HOST "RANKWATCH_HOST" /* see rw_host_name() */
 #define RW_ENV_RING_EVENTS "RANKWATCH_RING_EVENTS"
 #define RW_ENV_SAMPLE_EVERY "RANKWATCH_SAMPLE_EVERY"
 #define RW_ENV_TENSORS "RANKWATCH_TENSORS"
@@ -28,6 +30,13 @@
 #define RW_PATH_NCCL_SOURCE "lib/rankwatch/librankwatch-nccl.so"
 #define RW_PATH_CUPTI_SOURCE "lib/rankwatch/librankwatch-cupti.so"
 #define RW_PATH_NVTX_SOURCE "lib/rankwatch/librankwatch-nvtx.so"
+
+/* What reports call this host. A container's `own` name says nothing of the machine under it. */
+static inline char *rw_host_name(char *own)
+{
+    char *given = getenv(RW_ENV_HOST);
+    return given && *given ? given : own;
+}
 
 /* Whether `list`, which has commas and may be NULL, has "all" or `part`: nccl, cupti, nvtx, nvml.
  */

@@ -70,7 +70,7 @@ static uint64_t publish(struct agent *agent, bool last)
     struct rw_clients *clients = &agent->clients;
     struct rw_arena *arena = &agent->arena;
     Rw__BatchBody body = RW__BATCH_BODY__INIT;
-    body.host = agent->system.nodename;
+    body.host = rw_host_name(agent->system.nodename);
 
     int64_t progress_ns = 0;
     body.processes = rw_arena_alloc(arena, clients->list.count * sizeof(Rw__Process *));
