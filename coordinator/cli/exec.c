@@ -23,6 +23,11 @@ static bool speaks_for_job(void)
 
 int rw_command_exec(const struct rw_options *options)
 {
+    if (options->unread_config && speaks_for_job())
+        rw_say("warning: %s; the job runs as usual%s", options->unread_config,
+               options->coordinator ? "" : ", unwatched");
+    if (options->unread_config && !options->coordinator)
+        rw_become(NULL, options->operands);
     if (!options->coordinator) {
         rw_say("exec needs --coordinator HOST:PORT, or " RW_ENV_COORDINATOR " as `run` sets it");
         return RW_EXIT_USAGE;

@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "say.h"
+#include "spelling.h"
 
 #include <string.h>
 
@@ -34,6 +35,17 @@ static int run_command(const struct rw_command *command, int argc, char **argv)
     return command->run(&options);
 }
 
+static void say_unknown(const char *word)
+{
+    struct rw_guess guess = {.typed = word};
+    for (const struct rw_command *command = rw_commands; command->name; command++)
+        rw_guess_offer(&guess, command->name);
+    if (guess.best && *word != '-')
+        rw_say("unknown command %s; did you mean %s?", word, guess.best);
+    else
+        rw_say("unknown %s %s; see `rankwatch --help`", *word == '-' ? "option" : "command", word);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -48,8 +60,7 @@ int main(int argc, char **argv)
     } else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_help(stdout);
     } else {
-        rw_say("unknown %s %s; see `rankwatch --help`", argv[1][0] == '-' ? "option" : "command",
-               argv[1]);
+        say_unknown(argv[1]);
         return RW_EXIT_USAGE;
     }
     return 0;

@@ -114,6 +114,8 @@ const struct rw_option rw_option_table[] = {
     {RW_FOR_HEALTH, 0, "skip", "LIST", "RANKWATCH_SKIP", NULL, rw_parse_text, AT(skip),
      "probes to leave out of a sweep: compute, memory, disk, clock, network, gpu, nccl, with "
      "commas"},
+    {~(unsigned)RW_FOR_SCHEMA, 0, "config", "FILE", "RANKWATCH_CONFIG", NULL, rw_parse_text, AT(config),
+     "an INI file whose keys are these options; flags and variables beat it"},
     {~0U, 'h', "help", NULL, NULL, NULL, rw_parse_switch, AT(help), "show this text"},
 };
 

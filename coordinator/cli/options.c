@@ -1,7 +1,10 @@
 #include "options.h"
 
-#include "option_table.h"
+#include "access.h"
+#include "config.h"
+#include "environment.h"
 #include "say.h"
+#include "spelling.h"
 #include "table.h"
 
 #include <getopt.h>
@@ -21,6 +24,19 @@ static size_t row_of(int code, enum rw_command_bit command)
     while (row < rw_option_count && !((rows[row].commands & command) && code_of(row) == code))
         row++;
     return row;
+}
+
+static void say_unknown(const char *word, const struct option *flags, const char *command)
+{
+    char *name = rw_format("%.*s", (int)strcspn(word, "="), word);
+    struct rw_guess guess = {.typed = name + strspn(name, "-")};
+    for (; flags->name; flags++)
+        rw_guess_offer(&guess, flags->name);
+    if (guess.best)
+        rw_say("unknown option %s; did you mean --%s?", name, guess.best);
+    else
+        rw_say("unknown option %s; see `rankwatch %s --help`", name, command);
+    free(name);
 }
 
 static bool read_flags(const char **given, enum rw_command_bit command, int argc, char **argv)
@@ -52,24 +68,35 @@ static bool read_flags(const char **given, enum rw_command_bit command, int argc
         else if (optopt)
             rw_say("unknown option -%c; see `rankwatch %s --help`", optopt, argv[0]);
         else
-            rw_say("unknown option %s; see `rankwatch %s --help`", argv[optind - 1], argv[0]);
+            say_unknown(argv[optind - 1], flags, argv[0]);
         return false;
     }
     return true;
 }
 
-bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, int argc,
-                      char **argv)
+static const char *variable(const char *name)
 {
-    const char *given[RW_MAX_OPTIONS] = {NULL};
-    if (!read_flags(given, command, argc, argv))
-        return false;
-    *options = (struct rw_options){.operands = argv + optind, .operand_count = argc - optind};
+    const char *text = name ? getenv(name) : NULL;
+    return text && *text ? text : NULL;
+}
+
+/* Whether a variable holds the secret that this option would lead to. */
+static bool secret_is_inherited(const struct rw_option *row, enum rw_command_bit command)
+{
+    if (row->offset == offsetof(struct rw_options, token_file))
+        return variable(RW_ENV_TOKEN);
+    return row->offset == offsetof(struct rw_options, key_file) && command != RW_FOR_RUN &&
+           variable(RW_ENV_KEY);
+}
+
+static bool set_values(struct rw_options *options, enum rw_command_bit command,
+                       const char *const *given, const char *const *configured)
+{
     for (size_t i = 0; i < rw_option_count; i++) {
         const struct rw_option *row = &rows[i];
-        const char *text = given[i] || !row->variable ? given[i] : getenv(row->variable);
-        if (!given[i] && (!text || !*text))
-            text = row->fallback;
+        const char *text = given[i] ? given[i] : variable(row->variable);
+        if (!text)
+            text = configured[i] && !secret_is_inherited(row, command) ? configured[i] : row->fallback;
         const char *wanted = text && (row->commands & command)
                                  ? row->parse(text, (char *)options + row->offset)
                                  : NULL;
@@ -80,6 +107,33 @@ bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, i
         }
     }
     return true;
+}
+
+bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, int argc,
+                      char **argv)
+{
+    static struct rw_config config; /* which the options point into */
+    const char *given[RW_MAX_OPTIONS] = {NULL};
+    if (!read_flags(given, command, argc, argv))
+        return false;
+    *options = (struct rw_options){.operands = argv + optind, .operand_count = argc - optind};
+    memset(config.values, 0, sizeof(config.values));
+    if (!set_values(options, command, given, config.values))
+        return false;
+    if (!options->config || options->help)
+        return true;
+
+    char *problem = rw_config_read(&config, options->config, command);
+    if (!problem)
+        return set_values(options, command, given, config.values);
+    /* A file that did not reach one host must not take the job down. */
+    if (config.error && command == RW_FOR_EXEC) {
+        options->unread_config = rw_arena_copy(&config.arena, problem, strlen(problem) + 1);
+    } else {
+        rw_say("%s", problem);
+    }
+    free(problem);
+    return options->unread_config != NULL;
 }
 
 void rw_options_print_help(enum rw_command_bit command, FILE *out)

@@ -1,4 +1,5 @@
-/* Options. One row of option_table.c defines each. A flag beats its variable. */
+/* Options. One row of option_table.c defines each. A flag beats its variable, which beats the
+ * config file. */
 #ifndef RW_OPTIONS_H
 #define RW_OPTIONS_H
 
@@ -61,6 +62,8 @@ struct rw_options {
     const struct rw_format *format;
     const char *file;
     int fail_on; /* an enum rw_severity; RW_SEVERITY_COUNT for never */
+    const char *config;
+    const char *unread_config; /* why `exec` goes on without it, or NULL */
     bool help;
     char **operands; /* ends with NULL */
     int operand_count;
