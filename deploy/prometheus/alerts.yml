@@ -1,4 +1,3 @@
-# rankwatch has judged size and persistence before it reports a finding, so those alerts do not wait.
 groups:
   - name: rankwatch-hosts
     rules:
@@ -22,11 +21,20 @@ groups:
   - name: rankwatch-jobs
     rules:
       - alert: RankwatchJobCritical
+        # A hang, a death or wrong numbers. Slowness, however great, wakes nobody.
         expr: max by (job_name, kind) (rankwatch_findings_by_kind{severity="critical", kind!~"straggler|imbalance|slowdown|slow_link|network_bound"}) > 0
         labels: {severity: critical}
         annotations:
           summary: "Job {{ $labels.job_name }} has a critical finding: {{ $labels.kind }}"
           description: The coordinator's page /jobs/{{ $labels.job_name }}/ names the ranks.
+
+      - alert: RankwatchJobEndedBadly
+        # A job whose rank dies is often gone before the next scrape. This lasts for 15 minutes.
+        expr: max by (job_name) (rankwatch_serve_job_info{state!="running", severity="critical"})
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job_name }} ended with a critical finding
+          description: The coordinator's page /jobs/{{ $labels.job_name }}/ has the report.
 
       - alert: RankwatchJobSlowed
         expr: max by (job_name, kind) (rankwatch_finding_expected_speedup_ratio{kind=~"straggler|slow_link|slowdown"}) >= 1.15

@@ -3,6 +3,7 @@ rule_files: [../../deploy/prometheus/alerts.yml]
 evaluation_interval: 1m
 tests:
   - name: an unhealthy host, through a restart and until it recovers
+    interval: 1m
     input_series:
       - {series: 'rankwatch_fleet_host_unhealthy{host="a",cause="network",severity="high"}', values: 1x10 stale _ 1x5 stale}
       - {series: 'rankwatch_fleet_host_status{host="b",status="suspect"}', values: 1x30}
@@ -18,6 +19,7 @@ tests:
               description: The coordinator's page /fleet has the evidence. Nothing has been drained.
 
   - name: sweeps that stop
+    interval: 1m
     input_series:
       - {series: rankwatch_fleet_last_sweep_timestamp_seconds, values: -169200x120}
     alert_rule_test:
@@ -31,6 +33,7 @@ tests:
               description: Its timer is off, it fails, or no node has been idle.
 
   - name: a hang pages at once, and slowness warns when it lasts
+    interval: 1m
     input_series:
       - {series: 'rankwatch_findings_by_kind{job_name="a",kind="hang",severity="critical"}', values: 1x20}
       - {series: 'rankwatch_findings_by_kind{job_name="b",kind="straggler",severity="critical"}', values: 1x20}
@@ -55,7 +58,23 @@ tests:
               summary: Job b would run 1.60x faster without its straggler
               description: The coordinator's page /jobs/b/ has the cause.
 
+  - name: a job that died between two scrapes
+    interval: 1m
+    input_series:
+      - {series: 'rankwatch_serve_job_info{job_name="a",state="finished",severity="critical"}', values: 1x5}
+      - {series: 'rankwatch_serve_job_info{job_name="b",state="finished",severity="high"}', values: 1x5}
+      - {series: 'rankwatch_serve_job_info{job_name="c",state="running",severity="critical"}', values: 1x5}
+    alert_rule_test:
+      - alertname: RankwatchJobEndedBadly
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job_name: a, severity: warning}
+            exp_annotations:
+              summary: Job a ended with a critical finding
+              description: The coordinator's page /jobs/a/ has the report.
+
   - name: ranks that stay unseen, and ranks that only start late
+    interval: 1m
     input_series:
       - {series: 'rankwatch_job_ranks{job_name="a"}', values: 16x20}
       - {series: 'rankwatch_job_ranks_seen{job_name="a"}', values: 8x20}
@@ -71,6 +90,7 @@ tests:
               description: Their hosts lack rankwatch or the key, or cannot reach the coordinator.
 
   - name: a coordinator that is down, one that restarts, and another exporter
+    interval: 1m
     input_series:
       - {series: 'up{job="rankwatch",instance="a"}', values: 0x10}
       - {series: 'up{job="rankwatch",instance="b"}', values: 1x7 0 0 0}
@@ -85,6 +105,7 @@ tests:
               description: Jobs run on. Each host keeps 64 MiB of their events until it is back.
 
   - name: trouble that goes on, and trouble that is over
+    interval: 1m
     input_series:
       - {series: 'rankwatch_serve_up{instance="a"}', values: 0x30}
       - {series: 'rankwatch_serve_up{instance="b"}', values: 1x30}
