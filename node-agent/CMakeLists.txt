@@ -1,6 +1,7 @@
 add_subdirectory(core)
 add_subdirectory(daemon)
 add_subdirectory(launch)
+add_subdirectory(probe)
 add_subdirectory(python)
 add_subdirectory(sources/cuda)
 add_subdirectory(sources/injection)

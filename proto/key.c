@@ -50,6 +50,14 @@ int rw_key_parse(struct rw_key *key, const char *text)
     return 0;
 }
 
+bool rw_key_use(const struct rw_key *key, void *socket)
+{
+    return !key->secure ||
+           (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->server_public, RW_CURVE_BYTES) == 0 &&
+            zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->client_public, RW_CURVE_BYTES) == 0 &&
+            zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->client_secret, RW_CURVE_BYTES) == 0);
+}
+
 void rw_key_format(const struct rw_key *key, char text[RW_KEY_TEXT_BYTES])
 {
     snprintf(text, RW_KEY_TEXT_BYTES, "%s", RW_KEY_NONE);

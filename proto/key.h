@@ -21,6 +21,9 @@ struct rw_key {
 int rw_key_generate(struct rw_key *key, uint8_t server_secret[RW_CURVE_BYTES]);
 int rw_key_parse(struct rw_key *key, const char *text);
 
+/* Makes a ZeroMQ socket a client with this key, before it connects. */
+bool rw_key_use(const struct rw_key *key, void *socket);
+
 void rw_key_format(const struct rw_key *key, char text[RW_KEY_TEXT_BYTES]);
 
 #endif

@@ -102,18 +102,6 @@ static void listen_for_agents(struct coordinator *coordinator, struct rw_coordin
                      i ? "," : "", plan->addresses.items[i], rw_server_port(coordinator->server));
 }
 
-static char *join_command(char **words)
-{
-    char *command = rw_strdup(words[0]);
-    for (size_t i = 1; words[i] && strlen(command) < 2000; i++) {
-        const char *quote = !*words[i] || strpbrk(words[i], " \t\n") ? "'" : "";
-        char *longer = rw_format("%s %s%.1000s%s", command, quote, words[i], quote);
-        free(command);
-        command = longer;
-    }
-    return command;
-}
-
 static void heartbeat(struct coordinator *coordinator)
 {
     if (rw_monotonic_ns() - coordinator->heartbeat_ns < TICK_NS)
@@ -237,7 +225,7 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
     start.warm_up_steps = plan->options->warm_up_steps;
     start.max_steps = plan->options->max_steps;
     start.max_time_ns = plan->options->max_time_ns;
-    start.command = join_command(plan->options->operands);
+    start.command = rw_join_command(plan->options->operands);
     start.coordinator = ready.addresses;
     start.prefix = (char *)rw_install_prefix();
     rw_live_start(coordinator.live, plan->recording, ready.addresses);

@@ -96,6 +96,18 @@ int rw_check_program(const char *name)
     return 0;
 }
 
+char *rw_join_command(char **words)
+{
+    char *command = rw_strdup(words[0]);
+    for (size_t i = 1; words[i] && strlen(command) < 2000; i++) {
+        const char *quote = !*words[i] || strpbrk(words[i], " \t\n") ? "'" : "";
+        char *longer = rw_format("%s %s%.1000s%s", command, quote, words[i], quote);
+        free(command);
+        command = longer;
+    }
+    return command;
+}
+
 void rw_export(const char *name, const char *value)
 {
     char *forwarded = rw_format(RW_ENV_FORWARDED "%s", name);

@@ -18,6 +18,9 @@ char *rw_find_program(const char *name);
 /* Returns 0 if `name` can be run. Else says why not, and returns a shell's status for it. */
 int rw_check_program(const char *name);
 
+/* The words as a report shows them, cut short if they are many. The caller frees it. */
+char *rw_join_command(char **words);
+
 /* Sets a RANKWATCH_ variable for this host and, through Open MPI, for the others. */
 void rw_export(const char *name, const char *value);
 struct rw_options;

@@ -12,14 +12,6 @@
 #define AGAIN_NS (50 * RW_MS)
 #define UNANSWERED_NS RW_SECOND
 
-static bool set_key(void *socket, const struct rw_key *key)
-{
-    return !key->secure ||
-           (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->server_public, RW_CURVE_BYTES) == 0 &&
-            zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->client_public, RW_CURVE_BYTES) == 0 &&
-            zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->client_secret, RW_CURVE_BYTES) == 0);
-}
-
 int rw_top_link_open(struct rw_top_link *link, const char *addresses, const char *job,
                      const struct rw_key *key, int64_t interval_ns)
 {
@@ -31,7 +23,7 @@ int rw_top_link_open(struct rw_top_link *link, const char *addresses, const char
     rw_socket_set(link->socket, ZMQ_IMMEDIATE, 1); /* so that only a working address is asked */
     rw_socket_set(link->socket, ZMQ_RCVHWM, 2);
     zmq_setsockopt(link->socket, ZMQ_MAXMSGSIZE, &(int64_t){RW_MAX_BATCH_BYTES}, sizeof(int64_t));
-    if (!set_key(link->socket, key))
+    if (!rw_key_use(key, link->socket))
         return -errno;
 
     char endpoint[320];

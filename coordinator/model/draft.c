@@ -93,6 +93,16 @@ char *rw_draft_text(struct rw_draft *draft, const char *format, ...)
     return text;
 }
 
+char *rw_draft_date(struct rw_draft *draft, int64_t unix_s)
+{
+    struct tm calendar;
+    char date[32];
+    return gmtime_r(&(time_t){unix_s}, &calendar) &&
+                   strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", &calendar)
+               ? rw_draft_text(draft, "%s", date)
+               : NULL;
+}
+
 void *rw_draft_message(struct rw_draft *draft, const ProtobufCMessageDescriptor *descriptor)
 {
     void *message = rw_arena_alloc(&draft->arena, descriptor->sizeof_message);

@@ -183,16 +183,12 @@ static void report_job(const struct rw_model *model, const Rw__AttemptReport *lo
                        struct rw_draft *draft)
 {
     Rw__JobReport *job = draft->report->job;
-    struct tm calendar;
-    char date[32];
     if (model->imported) {
         RW_SET(job, imported, true);
     } else if (model->job) {
         job->id = rw_draft_text(draft, "%s", model->job);
         job->command = rw_draft_text(draft, "%s", model->command);
-        if (gmtime_r(&(time_t){model->started_unix_s}, &calendar) &&
-            strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", &calendar))
-            job->started = rw_draft_text(draft, "%s", date);
+        job->started = rw_draft_date(draft, model->started_unix_s);
     }
     if (!model->imported || model->now_ns > model->first_ns)
         RW_SET(job, duration_s, rw_seconds((double)(model->now_ns - model->first_ns)));

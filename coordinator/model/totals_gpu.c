@@ -47,7 +47,7 @@ static void add_times(const struct rw_gpu *gpu, Rw__GpuReport *out)
         RW_SET(out, occupancy, gpu->occupied_ns / gpu->rated_ns);
 }
 
-static void add_throttles(const struct rw_gpu *gpu, Rw__GpuReport *out, struct rw_draft *draft)
+char **rw_report_throttles(uint64_t throttles, size_t *count, struct rw_draft *draft)
 {
     static const struct {
         uint64_t bits;
@@ -58,11 +58,19 @@ static void add_throttles(const struct rw_gpu *gpu, Rw__GpuReport *out, struct r
                    {RW_THROTTLE_POWER_CAP, "power_cap"},
                    {RW_THROTTLE_CLOCK_SETTING, "clock_setting"},
                    {RW_THROTTLE_SYNC_BOOST, "sync_boost"}};
+    char **names = rw_arena_alloc(&draft->arena, RW_COUNT_OF(reasons) * sizeof(*names));
+    *count = 0;
+    for (size_t i = 0; i < RW_COUNT_OF(reasons); i++)
+        if (throttles & reasons[i].bits)
+            names[(*count)++] = rw_draft_text(draft, "%s", reasons[i].name);
+    return names;
+}
+
+static void add_throttles(const struct rw_gpu *gpu, Rw__GpuReport *out, struct rw_draft *draft)
+{
     if (gpu->gauges[RW_GAUGE_THROTTLES].count > 0)
         RW_SET(out, throttled, gpu->throttled_samples / gpu->gauges[RW_GAUGE_THROTTLES].count);
-    for (size_t i = 0; i < RW_COUNT_OF(reasons); i++)
-        if (gpu->throttles & reasons[i].bits)
-            RW_APPEND(draft, out, throttle_reasons, rw_draft_text(draft, "%s", reasons[i].name));
+    out->throttle_reasons = rw_report_throttles(gpu->throttles, &out->n_throttle_reasons, draft);
 }
 
 /* Sets `field` if the gauge was ever read. `value` can use its sums as `g`. */

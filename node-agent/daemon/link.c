@@ -74,12 +74,7 @@ static void add_candidate(struct rw_link *link, const char *endpoint, const stru
     set_int(socket, ZMQ_HEARTBEAT_IVL, 5000);
     set_int(socket, ZMQ_HEARTBEAT_TIMEOUT, 15000);
     zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){4096}, sizeof(int64_t));
-    bool keyed =
-        !key->secure ||
-        (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->server_public, RW_CURVE_BYTES) == 0 &&
-         zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->client_public, RW_CURVE_BYTES) == 0 &&
-         zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->client_secret, RW_CURVE_BYTES) == 0);
-    if (keyed && zmq_connect(socket, endpoint) == 0)
+    if (rw_key_use(key, socket) && zmq_connect(socket, endpoint) == 0)
         link->sockets[link->socket_count++] = socket;
     else
         zmq_close(socket);

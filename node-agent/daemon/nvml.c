@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <string.h>
 
 enum status {
     SUCCESS = 0,
@@ -145,6 +146,12 @@ static const char *words_for(int status)
     default:
         return "NVML gives an error";
     }
+}
+
+bool rw_nvml_is_fault(const char *words)
+{
+    return words && (strcmp(words, words_for(GPU_LOST)) == 0 ||
+                     strcmp(words, words_for(RESET_REQUIRED)) == 0);
 }
 
 const char *rw_nvml_count(unsigned *gpus)

@@ -30,6 +30,9 @@ const char *rw_nvml_count(unsigned *gpus);
 /* Use and bandwidth are those since the last reading, which must be over 100 ms ago. */
 const char *rw_nvml_read(struct rw_nvml_gpu *gpu, struct rw_gauges *gauges);
 
+/* Whether such words, which may be NULL, say that the GPU itself has failed. */
+bool rw_nvml_is_fault(const char *words);
+
 void rw_nvml_close(struct rw_nvml_gpu *gpu);
 
 #endif

@@ -1,5 +1,6 @@
 #include "hello.h"
 
+#include "environment.h"
 #include "kernel_files.h"
 #include "pair.h"
 #include "ports.h"
@@ -23,7 +24,7 @@ const char *rw_own_host(void)
     static char name[HOST_NAME_MAX + 1];
     if (!*name && (gethostname(name, sizeof(name) - 1) < 0 || !*name))
         snprintf(name, sizeof(name), "unnamed");
-    return name;
+    return rw_host_name(name);
 }
 
 struct rw_line rw_first_line(const char *folder, const char *name)
