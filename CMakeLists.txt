@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(rankwatch VERSION 0.1.0 LANGUAGES C)
 
 option(RANKWATCH_WERROR "Treat compiler warnings as errors" OFF)
@@ -17,11 +17,9 @@ add_subdirectory(proto)
 add_subdirectory(node-agent)
 add_subdirectory(coordinator)
 add_subdirectory(examples)
+add_subdirectory(packaging)
 
 if(RANKWATCH_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-
-install(FILES README.md DESTINATION share/doc/rankwatch)
-install(DIRECTORY docs DESTINATION share/doc/rankwatch)

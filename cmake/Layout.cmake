@@ -4,6 +4,11 @@ set(RW_BIN bin)
 set(RW_LIB lib)
 set(RW_PRIVATE lib/rankwatch)
 
+# Every user runs jobs, whatever the umask of the one who installs.
+set(RW_OPEN_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+    WORLD_EXECUTE)
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${RW_OPEN_PERMISSIONS})
+
 # Builds TARGET into FOLDER of the build tree, and installs it in the same place.
 function(rw_place target folder)
   set_target_properties(${target} PROPERTIES

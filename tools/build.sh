@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The build variants, each in build/VARIANT, and the commands `build` and `install`.
+# The build variants, each in build/VARIANT, and the commands `build`, `install` and `package`.
 
 # build_variant VARIANT [TARGET]
 build_variant() {
@@ -52,4 +52,20 @@ command_install() {
         false
     fi || die "could not install under $prefix; choose a prefix that you can write to"
     say "Installed $prefix/bin/rankwatch"
+}
+
+# Without dpkg it makes only the tarball.
+command_package() {
+    local generators=TGZ
+    need_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
+    ! have dpkg-shlibdeps || generators="DEB;TGZ"
+    build_variant release
+    rm -rf build/package build/release/install_manifest.txt
+    (umask 022 && cpack --config build/release/CPackConfig.cmake -G "$generators" -B build/package) ||
+        die "CPack failed"
+    rm -rf build/package/_CPack_Packages
+    local file
+    for file in build/package/*; do
+        say "Made $ROOT/$file"
+    done
 }

@@ -20,6 +20,7 @@ INTEGRATION_PACKAGES=(
     prometheus:promtool tmux:tmux
 )
 LINT_PACKAGES=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck python3-venv)
+PACKAGING_PACKAGES=(dpkg-dev:dpkg-shlibdeps file:file)
 BENCH_PACKAGES=(python3 eztrace)
 
 is_installed() {

@@ -44,6 +44,7 @@ static void watch(const char *prefix, bool warn, bool tell)
 
     char source[PATH_MAX];
     snprintf(source, sizeof(source), "%s/" RW_PATH_PYTHON, prefix);
+    setenv("RANKWATCH_PYTHON_FOLDER", source, 1); /* for a copy of the package from pip */
     if (!strchr(source, ':') && access(source, R_OK) == 0)
         rw_prepend_variable("PYTHONPATH", source);
 
