@@ -50,10 +50,12 @@ def test_man_pages_and_completion_have_each_flag_and_no_other(user):
     flags = {command: own_flags(command) for command in commands()}
     assert {"run", "serve", "health"} <= flags.keys()
     assert complete(*(f"{command} --" for command in flags)) == list(flags.values())
-    known = {"--version", "--nodes", "--ntasks-per-node", "--nproc-per-node"}.union(*flags.values())
+    known = set().union(*flags.values())
     for command, own in flags.items():
         page = (PREFIX / f"share/man/man1/rankwatch-{command}.1").read_text()
-        assert own <= flags_in(re.sub(r"\\f.", "", page)) <= known
+        prose, _, options = re.sub(r"\\f.", "", page).partition(".SH OPTIONS")
+        assert own <= flags_in(options)
+        assert flags_in(prose.partition(".SH EXAMPLES")[0]) <= known
 
 
 @pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")

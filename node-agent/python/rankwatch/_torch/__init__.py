@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import _native
+from .. import _api, _native
 
 # Older versions lack the optimizer's hooks and the numbers of autograd's nodes.
 _OLDEST = (2, 1)
@@ -17,13 +17,12 @@ def install() -> None:
         if tuple(int(part) for part in torch.__version__.split(".")[:2]) < _OLDEST:
             _native.notice(f"PyTorch {torch.__version__} is not captured; that takes 2.1 or later.")
             return
-        import rankwatch
 
         from . import collectives, guard, layers, phases, profilers
     except Exception as error:
         _native.notice(f"PyTorch is not captured: {type(error).__name__}: {error}.")
         return
-    rankwatch._tracing = guard.tracing
+    _api._tracing = guard.tracing
     phases.install()
     layers.install()
     collectives.install()

@@ -14,9 +14,8 @@ from typing import Any
 
 import torch
 
-import rankwatch
 
-from .. import _native
+from .. import _api, _native
 from .._native import lib
 from . import guard, models, origins, sampling, state
 from .guard import compiler, tracing
@@ -108,7 +107,7 @@ def _enter_model(module: Any, args: Any, kwargs: Any) -> Any:
     if training and layer is not None:
         if state.step.value != _step.number:
             _begin_step(state.step.value)
-        if layer.parent is None and not layer.name and not rankwatch._own_steps:
+        if layer.parent is None and not layer.name and not _api._own_steps:
             _count_batch(args, kwargs)
         origins.model_entered(args, kwargs)
     return layer if training else None, lib.rw_region_begin(state.stack, _FORWARD, 0, 0)

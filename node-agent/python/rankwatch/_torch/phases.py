@@ -13,9 +13,8 @@ from typing import Any
 
 import torch
 
-import rankwatch
 
-from .. import _native
+from .. import _api, _native
 from .._native import lib
 from . import gpus, gradients, guard, layers, origins, reading, replicas, state
 from .guard import tracing
@@ -194,7 +193,7 @@ def _end_step() -> None:
     _updates, state.scaled = 0, False
     _collect()
     gpus.look_at_memory(False)
-    if not rankwatch._own_steps:
+    if not _api._own_steps:
         lib.rw_step_end()
 
 
@@ -286,7 +285,7 @@ def _after_compiled() -> None:
 def _optimizer_made(optimizer: Any) -> None:
     global _has_optimizer, _made_optimizer, _closer
     # Some ranks may have made a trial pass, which must not put their steps ahead.
-    if not _made_optimizer and not rankwatch._own_steps:
+    if not _made_optimizer and not _api._own_steps:
         state.step.value = 0
     _has_optimizer, _made_optimizer, _closer = True, True, None
     _made[optimizer] = None
