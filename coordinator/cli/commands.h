@@ -26,6 +26,7 @@ int rw_command_top(const struct rw_options *options);
 int rw_command_serve(const struct rw_options *options);
 int rw_command_keygen(const struct rw_options *options);
 int rw_command_health(const struct rw_options *options);
+int rw_command_sweep(const struct rw_options *options); /* `health` with a launcher */
 int rw_command_doctor(const struct rw_options *options);
 
 #endif

@@ -136,6 +136,14 @@ const char *rw_parse_diff_format(const char *text, void *value)
     return known ? rw_parse_format(text, value) : "text or json";
 }
 
+const char *rw_parse_health_format(const char *text, void *value)
+{
+    const struct rw_format *format =
+        strcmp(text, rw_exclude_format.name) == 0 ? &rw_exclude_format : rw_format_find(text);
+    *(const struct rw_format **)value = format;
+    return format && format->render ? NULL : RW_HEALTH_FORMAT_NAMES;
+}
+
 const char *rw_parse_seconds(const char *text, void *value)
 {
     char *end;

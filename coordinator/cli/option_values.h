@@ -3,6 +3,7 @@
 #define RW_OPTION_VALUES_H
 
 #define RW_FORMAT_NAMES "text, json, html, perfetto, metrics or prometheus"
+#define RW_HEALTH_FORMAT_NAMES "text, json, html, metrics, prometheus or exclude"
 
 /* Returns NULL, or what the value should have been. It may keep `text`. */
 typedef const char *rw_parser(const char *text, void *value);
@@ -32,6 +33,7 @@ rw_parser rw_parse_warm_up;
 /* const struct rw_format * */
 rw_parser rw_parse_format;
 rw_parser rw_parse_diff_format;
+rw_parser rw_parse_health_format;
 
 /* int64_t, in ns */
 rw_parser rw_parse_seconds;

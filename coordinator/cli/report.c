@@ -1,5 +1,6 @@
 /* rankwatch report */
 #include "commands.h"
+#include "history.h"
 #include "replay.h"
 #include "say.h"
 #include "trace.h"
@@ -26,6 +27,8 @@ static bool read_options(const struct rw_options *options, struct rw_cut *cut)
         rw_say("--ranks is only for --format perfetto: a %s report judges each rank against all "
                "the others",
                options->format->name);
+    else if (options->steps && options->state)
+        rw_say("--state takes a whole job, and so no --steps");
     else if (is_trace(options) && !options->file && isatty(STDOUT_FILENO))
         rw_say("a Perfetto trace is binary; give -o FILE or redirect it, and open the file at "
                "https://ui.perfetto.dev");
@@ -154,7 +157,7 @@ int rw_command_report(const struct rw_options *options)
     struct rw_draft draft;
     rw_draft_init(&draft);
     char *recording = read_options(options, &cut) ? rw_replay_find(options->operands[0]) : NULL;
-    int status = recording && produce(options, recording, &cut, &draft)
+    int status = recording && produce(options, recording, &cut, &draft) && rw_remember(options->state, draft.report, recording)
                      ? rw_report_fails(draft.report, options->fail_on)
                      : RW_EXIT_USAGE;
     rw_draft_clear(&draft);

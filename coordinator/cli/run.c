@@ -2,6 +2,7 @@
 #include "commands.h"
 #include "coordinator.h"
 #include "environment.h"
+#include "history.h"
 #include "launch.h"
 #include "recording.h"
 #include "replay.h"
@@ -39,8 +40,10 @@ static int report_from_journal(const void *pointer, int channel)
     (void)channel;
     struct rw_draft draft;
     rw_draft_init(&draft);
-    if (rw_replay(run.plan.recording, &run.end, &draft))
+    if (rw_replay(run.plan.recording, &run.end, &draft)) {
         rw_deliver(draft.report, run.plan.options->folder);
+        rw_remember(run.plan.options->state, draft.report, run.plan.recording);
+    }
     rw_draft_clear(&draft);
     return 0;
 }

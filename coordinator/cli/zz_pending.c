@@ -15,7 +15,7 @@ __attribute__((weak)) int rw_command_keygen(const struct rw_options *options)
     return RW_EXIT_USAGE;
 }
 
-__attribute__((weak)) int rw_command_health(const struct rw_options *options)
+__attribute__((weak)) int rw_command_sweep(const struct rw_options *options)
 {
     (void)options;
     rw_say("health is not built yet");

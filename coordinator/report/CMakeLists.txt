@@ -1,5 +1,5 @@
 # The page's sources become C arrays. Its scripts are one program, in this order.
-set(page_style page/page.css page/pictures.css)
+set(page_style page/page.css page/pictures.css page/fleet.css)
 set(page_script
     page/words.js page/dom.js page/probe.js page/job.js page/chart.js page/table.js page/heat.js
     page/steps.js page/ranks.js page/timeline.js page/network.js page/profile.js page/training.js

@@ -1,5 +1,7 @@
 #include "format.h"
 
+#include "exclude.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,6 +18,15 @@ const struct rw_format rw_formats[] = {
     {"prometheus", NULL, rw_render_prometheus},
     {NULL, NULL, NULL},
 };
+
+static void render_exclude(const Rw__Report *report, FILE *out)
+{
+    char *list = rw_exclude_list(report);
+    fprintf(out, "%s\n", list);
+    free(list);
+}
+
+const struct rw_format rw_exclude_format = {"exclude", NULL, render_exclude};
 
 const struct rw_format *rw_format_find(const char *name)
 {

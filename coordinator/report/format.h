@@ -18,6 +18,9 @@ extern const char *const rw_verdicts[RW_VERDICT_COUNT];
 /* Ends with a row of NULLs. */
 extern const struct rw_format rw_formats[];
 
+/* The hosts that need attention, on one line. Only `health` has it. */
+extern const struct rw_format rw_exclude_format;
+
 const struct rw_format *rw_format_find(const char *name);
 
 /* Writes a whole file or leaves the old one. Returns 0 or a negative errno value. */

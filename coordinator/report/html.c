@@ -1,5 +1,6 @@
 /* report.html. The verdict, the findings and the gaps are written here, so that they need no
  * script. The script in page/ adds the pictures and tables. */
+#include "fleet_formats.h"
 #include "format.h"
 #include "html_parts.h"
 #include "json.h"
@@ -69,8 +70,13 @@ static void put_verdict(const Rw__Report *report, FILE *out)
         rw_html_between("<code>", report->job->command, "</code>", out);
     else if (report->job->imported)
         fputs("imported recording", out);
+    else if (report->fleet)
+        fputs("the hosts, by their jobs and sweeps", out);
     rw_html_between("</p>\n<h1>", report->summary, "</h1>\n", out);
-    put_job(report, out);
+    if (report->fleet)
+        rw_html_fleet_facts(report, out);
+    else
+        put_job(report, out);
     fputs("</header>\n", out);
 }
 
@@ -178,7 +184,7 @@ static void put_gap(const Rw__Report *report, const Rw__Gap *gap, FILE *out)
         fprintf(out, " <span class=\"note\">(%s)</span>",
                 rw_say_ranks(gap->ranks, gap->n_ranks).text);
     if (gap->limits_verdict)
-        fputs(" <b>This keeps the job from being called healthy.</b>", out);
+        fprintf(out, " <b>This keeps the %s from being called healthy.</b>", report->fleet ? "fleet" : "job");
     fputs("</li>\n", out);
 }
 
@@ -204,8 +210,25 @@ static void put_gaps(const Rw__Report *report, size_t most_rows, FILE *out)
     fputs("</ul>\n</section>\n", out);
 }
 
+static void put_fleet_page(const Rw__Report *report, FILE *out)
+{
+    rw_html_head(report->summary, RW_HTML_PLAIN, out);
+    fputs("<body>\n", out);
+    put_verdict(report, out);
+    fputs("<main>\n", out);
+    put_findings(report, out);
+    rw_html_fleet(report, out);
+    if (report->n_gaps)
+        put_gaps(report, SIZE_MAX, out);
+    fputs("</main>\n</body>\n</html>\n", out);
+}
+
 void rw_render_html(const Rw__Report *report, FILE *out)
 {
+    if (report->fleet) {
+        put_fleet_page(report, out);
+        return;
+    }
     struct rw_page_data data = rw_page_data(report);
     rw_html_head(report->summary, RW_HTML_SCRIPT, out);
     fputs("<body>\n", out);

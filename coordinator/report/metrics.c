@@ -27,6 +27,7 @@ static const struct list {
     {&rw__tensor_report__descriptor, {"role", "name"}},
     {&rw__scalar_report__descriptor, {"name"}},
     {&rw__kernel_report__descriptor, {"name"}},
+    {&rw__fleet_loss__descriptor, {"kind", "cause"}},
 };
 
 /* What only points elsewhere, repeats another figure, or is too fine to follow from run to run. */

@@ -1,6 +1,7 @@
 /* A report for Prometheus. However large the job, it has under 1,200 samples. But for the findings,
  * they are of the launch that `job` tells of. */
 #include "exposition.h"
+#include "fleet_formats.h"
 #include "format.h"
 #include "stats.h"
 
@@ -297,5 +298,8 @@ void rw_render_prometheus_jobs(const struct rw_named_report *jobs, size_t count,
 
 void rw_render_prometheus(const Rw__Report *report, FILE *out)
 {
-    rw_render_prometheus_jobs(&(struct rw_named_report){NULL, report}, 1, out);
+    if (report->fleet)
+        rw_expose_fleet(report, out);
+    else
+        rw_render_prometheus_jobs(&(struct rw_named_report){NULL, report}, 1, out);
 }

@@ -1,4 +1,5 @@
 /* report.txt: the verdict first, then the evidence. */
+#include "fleet_formats.h"
 #include "format.h"
 #include "table.h"
 #include "text_causes.h"
@@ -274,6 +275,10 @@ static void print_hosts(const Rw__Report *report, FILE *out)
 void rw_render_text(const Rw__Report *report, FILE *out)
 {
     rw_render_verdict(report, out);
+    if (report->fleet) {
+        rw_print_fleet(report, out);
+        return;
+    }
     rw_print_advice(report, out);
     print_job(report, out);
     for (size_t i = 0; i < report->n_attempts; i++)
