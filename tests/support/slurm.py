@@ -4,6 +4,7 @@ The controller runs in the hub, and each host is a node. All its processes are i
 namespaces, which it closes when it ends. Jobs belong to USER, who is not root.
 """
 
+import json
 import os
 import pwd
 import shutil
@@ -34,7 +35,7 @@ _CONFIG = """\
 ClusterName=test
 SlurmctldHost={controller}
 SlurmUser=root
-AuthInfo=socket={folder}/munge.socket
+AuthInfo=socket={folder}/munge.socket,cred_expire=5
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
@@ -46,9 +47,8 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1,requeue_delay=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
-KillWait=10
 NodeName={nodes} CPUs=8 RealMemory=4000
 PartitionName=all Nodes=ALL Default=YES
 """
@@ -60,6 +60,12 @@ class Job:
     state: str
     status: int
     output: str
+    folder: Path  # where deploy/slurm's scripts put the report
+
+    @property
+    def report(self):
+        assert (self.folder / "report.json").exists(), self.output
+        return json.loads((self.folder / "report.json").read_text())
 
 
 class Slurm:
@@ -148,11 +154,14 @@ class Slurm:
                 )
             )
 
-    def call(self, *argv, **variables):
-        """Runs a command as the user, on the controller's host."""
+    def command(self, *argv, as_root=False, **variables):
+        """The argv that runs a command in the user's home, on the controller's host."""
         settings = [f"{name}={value}" for name, value in {**self.environment, **variables}.items()]
-        inside = self.hosts.inside(self.controller)
-        return call(*inside, *AS_USER, "env", "-i", *settings, *argv, cwd=self.home)
+        inside = [*self.hosts.inside(self.controller), *(() if as_root else AS_USER)]
+        return [*inside, "env", "-i", f"--chdir={self.home}", *settings, *map(str, argv)]
+
+    def call(self, *argv, **variables):
+        return call(*self.command(*argv, **variables))
 
     def idle_nodes(self):
         return self.call("sinfo", "--noheader", "--Node", "--format=%t").stdout.split().count("idle")
@@ -175,7 +184,8 @@ class Slurm:
         busy = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
         wait_until(lambda: self.describe(job_id)["JobState"] not in busy, every_s=0.5)
         job = self.describe(job_id)
-        return Job(job_id, job["JobState"], int(job["ExitCode"].split(":")[0]), self.output(job_id))
+        status, folder = int(job["ExitCode"].split(":")[0]), self.home / f"rankwatch-{job_id}"
+        return Job(job_id, job["JobState"], status, self.output(job_id), folder)
 
     def batch(self, *argv, **variables):
         return self.finish(self.submit(*argv, **variables))
