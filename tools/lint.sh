@@ -16,16 +16,20 @@ shell_sources() {
         if [[ $file == *.sh ]] || grep -qIE '^#!.*[/ ](ba|da)?sh( |$)' <(head -n 1 "$file"); then
             printf '%s\0' "$file"
         fi
-    done < <(sources -name '*.sh' -o -name '*.in' -o ! -name '*.*')
+    done < <(sources -name '*.sh' -o -name '*.sbatch' -o -name '*.in' -o ! -name '*.*')
+}
+
+# need_requirements FOLDER FILE: a Python environment with what FILE lists.
+need_requirements() {
+    cmp -s "$2" "$1/requirements.txt" && return
+    say "Installing $2 into $1"
+    "$PYTHON" -m venv --clear "$1" || die "could not make a Python environment in $1"
+    "$1/bin/python" -m pip install --quiet --requirement "$2" || die "pip could not install $2"
+    cp "$2" "$1/requirements.txt"
 }
 
 need_venv() {
-    cmp -s tools/requirements.txt "$VENV/requirements.txt" && return
-    say "Installing tools/requirements.txt into $VENV"
-    "$PYTHON" -m venv --clear "$VENV" || die "could not make a Python environment in $VENV"
-    "$VENV/bin/python" -m pip install --quiet --requirement tools/requirements.txt ||
-        die "pip could not install tools/requirements.txt"
-    cp tools/requirements.txt "$VENV/requirements.txt"
+    need_requirements "$VENV" tools/requirements.txt
 }
 
 lint_clang_format() {

@@ -19,6 +19,10 @@ INTEGRATION_PACKAGES=(
     python3-jsonschema python3-zmq python3-venv python3-selenium chromium-driver:chromedriver fonts-dejavu-core
     prometheus:promtool tmux:tmux
 )
+DEPLOY_PACKAGES=(
+    python3-pytest python3-venv python3-yaml git:git curl:curl iproute2 nftables
+    slurmctld slurmd slurm-client munge prometheus systemd debootstrap buildah bubblewrap
+)
 LINT_PACKAGES=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck python3-venv)
 PACKAGING_PACKAGES=(dpkg-dev:dpkg-shlibdeps file:file)
 BENCH_PACKAGES=(python3 eztrace)

@@ -89,6 +89,7 @@ command_test() {
         suite_gpu "${@:2}"
         return
         ;;
+    deploy) suite_deploy "${@:2}" ;;
     unit | tsan)
         need_packages "${TEST_BUILD_PACKAGES[@]}"
         "suite_$1" "${@:2}"

@@ -19,9 +19,10 @@ PROGRAM = """\
 int main(void)
 {
     for (int step = 0; step < 20; step++) {
-        rankwatch_region_begin("own_region");
-        rankwatch_region_end();
-        rankwatch_step();
+        rankwatch_step_begin(1, 1, 0);
+        rankwatch_begin(RANKWATCH_FUNCTION, "own_region");
+        rankwatch_end();
+        rankwatch_step_end();
     }
     return 0;
 }
@@ -36,9 +37,8 @@ target_link_libraries(program PRIVATE rankwatch::rankwatch)
 SCRIPT = """\
 import rankwatch
 for _ in range(20):
-    with rankwatch.region("own_region"):
+    with rankwatch.step(), rankwatch.region("own_region"):
         pass
-    rankwatch.step()
 """
 
 
