@@ -69,8 +69,8 @@ static void close_from(int first)
 static bool is_inherited(const char *entry)
 {
     static const char *const names[] = {
-        RW_ENV_COORDINATOR "=", RW_ENV_KEY "=",  RW_ENV_JOB "=",  RW_ENV_NO_GPU "=", RW_ENV_HOST "=",
-        "LD_LIBRARY_PATH=",     "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
+        RW_ENV_COORDINATOR "=", RW_ENV_KEY "=",     RW_ENV_JOB "=",  RW_ENV_NO_GPU "=",
+        RW_ENV_HOST "=",        "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
     for (size_t i = 0; i < RW_COUNT_OF(names); i++)
         if (strncmp(entry, names[i], strlen(names[i])) == 0)
             return true;

@@ -1,4 +1,4 @@
-"""A job for torchrun whose rank 1 is slow. With a file's name, it fails once and makes that file."""
+"""A job for torchrun whose rank 1 is slow. Given a file, it fails once and makes that file."""
 
 import sys
 import time

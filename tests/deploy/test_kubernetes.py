@@ -136,7 +136,9 @@ def test_the_pods_run_as_their_manifests_say(containers, folder, prefix):
     make_secrets(folder, prefix / "bin/rankwatch")
     kubelet = Kubelet(containers, folder)
     ssh = (folder / "ssh", OBJECTS["MPIJob"]["spec"]["sshAuthMountPath"], True)
-    service = f"{OBJECTS['Service']['metadata']['name']}.{OBJECTS['Kustomization']['namespace']}.svc"
+    service = (
+        f"{OBJECTS['Service']['metadata']['name']}.{OBJECTS['Kustomization']['namespace']}.svc"
+    )
 
     with Hosts(3) as hosts, ExitStack() as stack:
         *workers, launcher = hosts

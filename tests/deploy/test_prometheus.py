@@ -51,7 +51,13 @@ def test_prometheus_sees_a_bad_host_and_a_bad_job(folder, prefix):
         start("serve.log", rankwatch, "serve", f"--state={state}", *http)
         Http(hosts.hub, "http://127.0.0.1:7471").await_answer("/healthz")
         files = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
-        start("prometheus.log", "prometheus", "--web.listen-address=127.0.0.1:9090", *files, host=hosts[3])
+        start(
+            "prometheus.log",
+            "prometheus",
+            "--web.listen-address=127.0.0.1:9090",
+            *files,
+            host=hosts[3],
+        )
         prometheus = Http(hosts[3], "http://127.0.0.1:9090")
         prometheus.await_answer("/-/ready")
 

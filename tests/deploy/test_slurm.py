@@ -23,7 +23,9 @@ def scripts(prefix):
 def serving(slurm):
     """Gives the coordinator's pages, and the variables that send a job there."""
     web = Http(slurm.controller, "http://127.0.0.1:7471")
-    with background(slurm.command("rankwatch", "serve", "--state=state"), slurm.folder / "serve.log"):
+    with background(
+        slurm.command("rankwatch", "serve", "--state=state"), slurm.folder / "serve.log"
+    ):
         web.await_answer("/healthz")
         yield (
             web,
@@ -94,7 +96,9 @@ def test_a_step_is_watched_after_an_earlier_one_has_ended(cluster):
         f"{step} stop_file=second >second.out & until test -s second.out; do sleep 0.1; done\n"
         "touch first; sleep 3; touch second; wait\n"
     )
-    job = cluster.batch(*TWO_NODES, "--wrap=rankwatch run -o rankwatch-$SLURM_JOB_ID -- sh steps.sh")
+    job = cluster.batch(
+        *TWO_NODES, "--wrap=rankwatch run -o rankwatch-$SLURM_JOB_ID -- sh steps.sh"
+    )
     assert [attempt["ranks_seen"] for attempt in job.report["attempts"]] == [4, 4]
     assert "silent_ranks" not in {gap["kind"] for gap in job.report["gaps"]}
 
@@ -150,7 +154,11 @@ def test_the_sweep_takes_only_idle_nodes(cluster, scripts):
     wait_until(lambda: cluster.describe(busy)["JobState"] == "RUNNING", every_s=0.2)
     done = sweep()
     assert done.returncode in (0, 1), done.stderr
-    assert [host["name"] for host in json.loads(done.stdout)["hosts"]] == ["node1", "node3", "node4"]
+    assert [host["name"] for host in json.loads(done.stdout)["hosts"]] == [
+        "node1",
+        "node3",
+        "node4",
+    ]
     assert sweep("--nodelist=node2", "--immediate=1").returncode == 75
     assert sweep("--partition=none").returncode == 2
 

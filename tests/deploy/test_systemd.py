@@ -64,7 +64,9 @@ def booted(container, hosts, public, log):
 
             wait_until(children)
             enter = ["nsenter", f"--target={children()[0]}", "--mount", "--pid", "--net", "--root"]
-            wait_until(lambda: not call(*enter, "systemctl", "is-active", "test.target").returncode, 0.2)
+            wait_until(
+                lambda: not call(*enter, "systemctl", "is-active", "test.target").returncode, 0.2
+            )
             try:
                 yield lambda *argv: check(*enter, *argv).strip()
             except BaseException:
@@ -87,7 +89,9 @@ def test_the_units_serve_sweep_and_report(packaged, cluster, prefix, public, fol
         def show(unit, name):
             return shell("systemctl", "show", "--value", f"--property={name}", f"rankwatch-{unit}")
 
-        shell("systemd-analyze", "verify", "--man=no", *(p.name for p in DEPLOY.glob("systemd/*-*")))
+        shell(
+            "systemd-analyze", "verify", "--man=no", *(p.name for p in DEPLOY.glob("systemd/*-*"))
+        )
         units = ["rankwatch-serve", "rankwatch-report.timer", "rankwatch-sweep.timer"]
         shell("systemctl", "enable", "--now", *units)
         assert web.get("/healthz")

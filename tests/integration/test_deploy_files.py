@@ -51,7 +51,9 @@ def test_systemd_accepts_the_units(tmp_path):
 
 @pytest.mark.parametrize("command", ["serve", "health"])
 def test_the_sample_config_has_only_keys_of_its_commands(command):
-    common, *sections = re.split(r"^\[", (DEPLOY / "systemd/rankwatch.conf").read_text(), flags=re.M)
+    common, *sections = re.split(
+        r"^\[", (DEPLOY / "systemd/rankwatch.conf").read_text(), flags=re.M
+    )
     (own,) = (section for section in sections if section.startswith(command))
     keys = set(re.findall(r"^#?([a-z-]+) =", common + own, flags=re.M))
     assert "state" in keys

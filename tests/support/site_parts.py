@@ -25,7 +25,11 @@ def background(argv, log: Path, **options):
     """Runs a command for the length of the block, and shows its output if that fails."""
     with log.open("a") as out:
         process = subprocess.Popen(
-            [str(word) for word in argv], stdin=subprocess.DEVNULL, stdout=out, stderr=out, **options
+            [str(word) for word in argv],
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=out,
+            **options,
         )
     try:
         yield process

@@ -164,7 +164,9 @@ class Slurm:
         return call(*self.command(*argv, **variables))
 
     def idle_nodes(self):
-        return self.call("sinfo", "--noheader", "--Node", "--format=%t").stdout.split().count("idle")
+        return (
+            self.call("sinfo", "--noheader", "--Node", "--format=%t").stdout.split().count("idle")
+        )
 
     def submit(self, *argv, **variables):
         """Gives the job's id."""
