@@ -12,7 +12,7 @@ from slurm import USER
 
 USERS = pytest.mark.parametrize("user", [0, USER.pw_uid], ids=["root", "nobody"])
 MPIRUN = ["mpirun", "--allow-run-as-root", *SHARED_CORES, "-np", "4"]
-DEMO = "lib/rankwatch/examples/train_mlp"
+DEMO = "share/rankwatch/examples/train_mlp.c"
 
 PROGRAM = """\
 #include <rankwatch/rankwatch.h>
@@ -71,8 +71,9 @@ def report_of(shell, home, prefix, *job):
     return json.loads((home / "out/report.json").read_text())
 
 
-def assert_diagnoses_the_demo(shell, home, prefix):
-    report = report_of(shell, home, prefix, *MPIRUN, f"{prefix}/{DEMO}", *DEMO_OPTIONS)
+def assert_diagnoses_the_demo(shell, home, prefix, root=""):
+    check("mpicc", "-O2", f"{root}{prefix}/{DEMO}", "-o", home / "demo", "-lm")
+    report = report_of(shell, home, prefix, *MPIRUN, "./demo", *DEMO_OPTIONS)
     assert blamed(report) == [([2], ["node1"])]
     assert "straggler" in (home / "out/report.html").read_text()
     check(*shell, f"{prefix}/bin/rankwatch", "doctor", "--fail-on=high")
@@ -87,7 +88,8 @@ def unpack_and_move(release, target):
 
 @USERS
 def test_the_package(packaged, host, home, user):
-    assert_diagnoses_the_demo([*host, *in_container(packaged, user, home)], home, "/usr")
+    shell = [*host, *in_container(packaged, user, home)]
+    assert_diagnoses_the_demo(shell, home, "/usr", packaged.root)
 
 
 def test_removing_the_package_keeps_the_history(packaged):
