@@ -3,6 +3,7 @@
 #include "analyst.h"
 #include "codec.h"
 #include "hang_patience.h"
+#include "history.h"
 #include "launch.h"
 #include "say.h"
 #include "server.h"
@@ -192,6 +193,8 @@ static void deliver(struct coordinator *coordinator)
     rw_journal_trim(coordinator->journal);
     rw_deliver(draft.report, coordinator->plan->options->folder);
     rw_live_finish(coordinator->live, draft.report);
+    heartbeat(coordinator);
+    rw_remember(coordinator->plan->options->state, draft.report, coordinator->plan->recording);
     rw_draft_clear(&draft);
 }
 
