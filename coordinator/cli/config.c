@@ -211,7 +211,8 @@ static char *take_line(void *context, struct rw_config_line *line)
         return problem;
     }
     /* A slip in a section for something else must not keep a job from starting. */
-    if (section && section->bit != reader->command && (reader->command & (RW_FOR_RUN | RW_FOR_EXEC)))
+    if (section && section->bit != reader->command &&
+        (reader->command & (RW_FOR_RUN | RW_FOR_EXEC)))
         return NULL;
 
     char key[WORD_BYTES];

@@ -6,7 +6,7 @@
 
 struct rw_config_line {
     int number;
-    int section_number; /* of the line that began the section */
+    int section_number;  /* of the line that began the section */
     const char *section; /* empty above the first */
     const char *key;
     char *value; /* the rest of the line, with any quotes and comment */

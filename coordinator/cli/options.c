@@ -96,7 +96,8 @@ static bool set_values(struct rw_options *options, enum rw_command_bit command,
         const struct rw_option *row = &rows[i];
         const char *text = given[i] ? given[i] : variable(row->variable);
         if (!text)
-            text = configured[i] && !secret_is_inherited(row, command) ? configured[i] : row->fallback;
+            text =
+                configured[i] && !secret_is_inherited(row, command) ? configured[i] : row->fallback;
         const char *wanted = text && (row->commands & command)
                                  ? row->parse(text, (char *)options + row->offset)
                                  : NULL;

@@ -28,10 +28,11 @@ void rw_html_between(const char *before, const char *text, const char *after, FI
 
 void rw_html_head(const char *title, enum rw_html_needs needs, FILE *out)
 {
-    fprintf(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-          "base-uri 'none'; form-action '%s'; img-src data:; style-src 'sha256-",
-          needs == RW_HTML_FORM ? "self" : "none");
+    fprintf(out,
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+            "base-uri 'none'; form-action '%s'; img-src data:; style-src 'sha256-",
+            needs == RW_HTML_FORM ? "self" : "none");
     rw_put_base64(rw_page_style.sha256, sizeof(rw_page_style.sha256), out);
     if (needs == RW_HTML_SCRIPT) {
         fputs("'; script-src 'sha256-", out);

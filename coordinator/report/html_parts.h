@@ -27,7 +27,8 @@ struct rw_page_data rw_page_data(const Rw__Report *report);
 /* Whether this field of a report is a list that is cut if the page would be too large. */
 bool rw_page_cuts(const ProtobufCFieldDescriptor *field);
 
-/* Writes anyone's text as text, also inside an attribute; the second between two pieces of markup. */
+/* Writes anyone's text as text, also inside an attribute; the second between two pieces of markup.
+ */
 void rw_html_text(const char *text, FILE *out);
 void rw_html_between(const char *before, const char *text, const char *after, FILE *out);
 

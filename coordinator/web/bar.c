@@ -26,11 +26,13 @@ char *rw_job_link(const char *prefix, const Rw__JobEntry *job)
 
 void rw_put_query(struct rw_exchange *exchange, const char *name, const char *value)
 {
-    static const char *const names[] = {"q", "state", "verdict", "limit", "offset", "since", "refresh"};
+    static const char *const names[] = {"q",      "state", "verdict", "limit",
+                                        "offset", "since", "refresh"};
     const char *joint = "";
     fputc('?', exchange->body);
     for (size_t i = 0; i < RW_COUNT_OF(names); i++) {
-        const char *text = strcmp(names[i], name) == 0 ? value : rw_exchange_query(exchange, names[i]);
+        const char *text =
+            strcmp(names[i], name) == 0 ? value : rw_exchange_query(exchange, names[i]);
         if (!text)
             continue;
         char *encoded = url_encoded(text);

@@ -21,7 +21,7 @@ struct selection {
     Rw__JobList *list;
     uint64_t offset;
     uint64_t limit;
-    size_t kept;    /* this and the rest are of all jobs */
+    size_t kept; /* this and the rest are of all jobs */
     size_t running;
     const Rw__JobEntry *worst; /* running one that has findings */
     size_t troubled;
@@ -154,8 +154,9 @@ static void put_choice(struct rw_exchange *exchange, const char *name, const cha
                        size_t count)
 {
     const char *chosen = rw_exchange_query(exchange, name);
-    fprintf(exchange->body, "<select name=\"%s\" aria-label=\"%s\"><option value=\"\">any %s</option>",
-            name, name, name);
+    fprintf(exchange->body,
+            "<select name=\"%s\" aria-label=\"%s\"><option value=\"\">any %s</option>", name, name,
+            name);
     for (size_t i = 0; i < count; i++)
         fprintf(exchange->body, "<option%s>%s</option>",
                 chosen && strcmp(chosen, values[i]) == 0 ? " selected" : "", values[i]);
@@ -264,7 +265,10 @@ static void put_table(struct rw_exchange *exchange, const struct selection *sele
     fprintf(out, "<p class=\"controls note\">Jobs %" PRIu64 " to %" PRIu64 " of %" PRIu64 ".",
             selection->offset + 1, end, list->total);
     if (selection->offset)
-        put_turn(exchange, selection->offset - (uint64_t)rw_min((int64_t)selection->offset, (int64_t)selection->limit), "newer");
+        put_turn(exchange,
+                 selection->offset -
+                     (uint64_t)rw_min((int64_t)selection->offset, (int64_t)selection->limit),
+                 "newer");
     if (end < list->total)
         put_turn(exchange, end, "older");
     fputs("</p>\n", out);

@@ -1,6 +1,6 @@
 /* Which path gives what, and the reports of the jobs and of the fleet. */
-#include "format.h"
 #include "bar.h"
+#include "format.h"
 #include "site.h"
 #include "words.h"
 
@@ -76,9 +76,9 @@ static void answer_stored(struct rw_exchange *exchange, const Rw__JobEntry *job,
     free(path);
     struct stat status;
     if (fd < 0 && error == ENOENT) {
-        rw_exchange_say(exchange, rw_job_runs(job) ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_NOT_FOUND,
-                        "the job %s has no report%s", job->name,
-                        rw_job_runs(job) ? " yet; try again" : "");
+        rw_exchange_say(
+            exchange, rw_job_runs(job) ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_NOT_FOUND,
+            "the job %s has no report%s", job->name, rw_job_runs(job) ? " yet; try again" : "");
     } else if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) {
         rw_exchange_say(exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "cannot read jobs/%s/%s: %s",
                         job->id, format->file, fd < 0 ? strerror(error) : "it is no plain file");

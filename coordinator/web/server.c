@@ -250,9 +250,9 @@ static bool start_threads(struct rw_web *web, int listener)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    web->daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, web, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    web->daemon =
+        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+                         0, NULL, NULL, on_request, web, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (web->daemon)
         web->watching = (errno = pthread_create(&web->watcher, NULL, watch, web)) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -20,6 +20,7 @@ unit_test(bad_notes test_simulator rw_report PkgConfig::YAJL)
 unit_test(diff test_simulator rw_diff)
 unit_test(row rw_trace rw_perfetto_messages)
 unit_test(live rw_cli)
+unit_test(web rw_web)
 unit_test(flight_readers rw_import rw_detect)
 unit_test(tensor_stats rw_tensor rw_tensor_wide)
 

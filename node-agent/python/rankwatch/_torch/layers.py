@@ -14,7 +14,6 @@ from typing import Any
 
 import torch
 
-
 from .. import _api, _native
 from .._native import lib
 from . import guard, models, origins, sampling, state

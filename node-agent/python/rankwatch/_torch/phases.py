@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 
-
 from .. import _api, _native
 from .._native import lib
 from . import gpus, gradients, guard, layers, origins, reading, replicas, state
