@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_CONNECTIONS 64
+#define MAX_CONNECTIONS 256
 #define REQUEST_S 10
 #define IDLE_S 30
 #define ANSWER_S 300
@@ -240,7 +240,7 @@ static bool start_threads(struct rw_web *web, int listener)
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
         /* Those that were cut count until their threads have ended. */
-        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)3 * MAX_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)2 * MAX_CONNECTIONS, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_S, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_BYTES, NULL},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, web->clients},

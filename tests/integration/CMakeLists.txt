@@ -15,3 +15,6 @@ endforeach()
 
 add_executable(page_sample page_sample.c)
 target_link_libraries(page_sample PRIVATE test_simulator rw_report)
+
+add_executable(web_sample web_sample.c)
+target_link_libraries(web_sample PRIVATE test_simulator rw_fleet rw_web)

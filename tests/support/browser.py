@@ -1,4 +1,4 @@
-"""Headless Chromium, for pages in files. It resolves no name and has no proxy to reach."""
+"""Headless Chromium, for files and loopback. It resolves no name and has no proxy to reach."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,7 @@ FLAGS = [
     "--disable-sync",
     "--no-first-run",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--hide-scrollbars",
     "--disable-lcd-text",
 ]
