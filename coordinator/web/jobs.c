@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <string.h>
+#include <strings.h>
 
 #define LIST_SCHEMA 1
 #define PAGE_ROWS 100
@@ -167,7 +168,7 @@ static void put_form(struct rw_exchange *exchange)
 {
     const char *words = rw_exchange_query(exchange, "q");
     rw_html_between("<form class=\"controls\"><input type=\"search\" name=\"q\" size=\"30\" "
-                    "aria-label=\"Search\" placeholder=\"name, command or verdict\" value=\"",
+                    "aria-label=\"Search\" placeholder=\"name, command or blamed host\" value=\"",
                     words ? words : "", "\">\n", exchange->body);
     put_choice(exchange, "state", rw_job_states, RW_JOB_STATE_COUNT);
     put_choice(exchange, "verdict", rw_verdicts, RW_VERDICT_COUNT);
@@ -204,13 +205,16 @@ static void put_name(const Rw__JobEntry *job, FILE *out)
 static void put_verdict(const Rw__JobEntry *job, FILE *out)
 {
     const char *tone = job->severity ? job->severity : job->verdict;
+    const char *summary = job->summary ? job->summary : "No report yet.";
     fputs("<td class=\"text long\">", out);
     if (tone) {
+        const char *word = strcmp(tone, "insufficient_data") == 0 ? "cannot tell" : tone;
         rw_html_between("<span class=\"badge ", tone, "\">", out);
-        rw_html_between("", strcmp(tone, "insufficient_data") == 0 ? "cannot tell" : tone,
-                        "</span> ", out);
+        rw_html_between("", word, "</span> ", out);
+        if (strncasecmp(summary, word, strlen(word)) == 0 && summary[strlen(word)] == ':')
+            summary += strlen(word) + 1;
     }
-    rw_html_between("", job->summary ? job->summary : "No report yet.", "</td>", out);
+    rw_html_between("", summary, "</td>", out);
 }
 
 static void put_row(const Rw__JobEntry *job, FILE *out)
