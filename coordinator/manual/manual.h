@@ -6,11 +6,11 @@
 #include "option_table.h"
 
 #define RW_EACH_COMMAND(command)                                                                   \
-    for (const struct rw_command *command = rw_commands; (command)->name; (command)++)             \
+    for (const struct rw_command *(command) = rw_commands; (command)->name; (command)++)           \
         if ((command)->help)
 
 #define RW_EACH_OPTION(option, command)                                                            \
-    for (const struct rw_option *option = rw_option_table;                                         \
+    for (const struct rw_option *(option) = rw_option_table;                                       \
          (option) < rw_option_table + rw_option_count; (option)++)                                 \
         if ((option)->commands & (command)->bit)
 
