@@ -8,7 +8,7 @@
 /* A host is named at this chance. Four jobs of four, on four hosts, are enough. */
 #define GUILTY 0.02
 
-/* Two blames that a rank can also explain must be rarer still. */
+/* Two blames must be rarer still, unless they are of a measured symptom that no other host has. */
 #define GUILTY_BY_TWO 0.002
 
 /* A host can have gone bad lately, so its latest launches are also weighed alone. That is more
@@ -33,11 +33,17 @@ struct trial {
     const struct rw_charge *hit; /* or NULL */
 };
 
+/* A launch's blamed hosts. */
+struct tally {
+    uint32_t by_rank; /* whose ranks are blamed wherever they run */
+    uint32_t apart;
+    uint32_t open;
+};
+
 struct scales {
     const struct rw_fleet_inquiry *inquiry;
-    uint32_t *blamed;    /* these two by launch */
-    uint32_t *explained; /* blames that a rank or a bad host accounts for */
-    double blames;       /* these two of the hosts that are not apart */
+    struct tally *tallies; /* by launch */
+    double blames;         /* these two of the hosts that are not apart */
     double launches;
     size_t count;
     struct trial trials[RW_MOST_TRIALS]; /* of one host, newest first */
@@ -68,28 +74,32 @@ uint32_t rw_count_placings(const struct rw_case *own)
     return count;
 }
 
-/* Given that the launch blamed as many hosts as it did, the probability that this is one. */
-static double share_of(const struct scales *scales, const struct rw_case *own,
-                       const struct rw_result *result, const struct rw_charge *hit)
+/* Given that the launch blamed as many hosts as it did, the probability that this is one. Blames
+ * that are accounted for are left out, but with `as_apart` one of a host apart is at stake. */
+static double share_of(const struct scales *scales, const struct rw_result *result, bool as_apart)
 {
     const struct rw_launch *launch = result->launch;
-    double explained = scales->explained[launch->index] - (hit && own->apart);
-    double blamed = scales->blamed[launch->index] - explained;
-    if (blamed <= 0)
+    struct tally tally = scales->tallies[launch->index];
+    uint32_t own = as_apart && tally.apart, blamed = tally.open + own;
+    if (!blamed)
         return 0;
     double weight = (double)rw_ranks_count(result->ranks) * launch->hosts / fmax(1, launch->ranks);
-    double share = blamed * fmax(1, weight) / (launch->hosts - explained);
-    return hit ? fmax(share, hit->rank_rate) : share;
+    return blamed * fmax(1, weight) / (launch->hosts - tally.by_rank - tally.apart + own);
+}
+
+static double blames_of_others(const struct scales *scales, const struct rw_case *own)
+{
+    return scales->blames - (own->apart ? 0 : own->blames);
 }
 
 static double rate_of_others(const struct scales *scales, const struct rw_case *own)
 {
     double launches = fmax(1, scales->launches - (own->apart ? 0 : own->launches));
-    double blames = scales->blames - (own->apart ? 0 : own->blames);
-    return fmax(MARGIN * blames / launches, fmin(UNSEEN_RATE, 1 / launches));
+    return fmax(MARGIN * blames_of_others(scales, own) / launches, fmin(UNSEEN_RATE, 1 / launches));
 }
 
-static void list_trials(struct scales *scales, const struct rw_case *own)
+/* With `at_worst`, as they would be if the host had every blame. */
+static void list_trials(struct scales *scales, const struct rw_case *own, bool at_worst)
 {
     size_t unread = own->charge_count;
     scales->count = 0;
@@ -99,10 +109,14 @@ static void list_trials(struct scales *scales, const struct rw_case *own)
             unread && own->charges[unread - 1].result == result ? &own->charges[--unread] : NULL;
         if (hit && !rw_is_evidence(hit))
             continue;
-        double probability = rw_may_follow_rank(own->symptom) ? share_of(scales, own, result, hit)
-                             : hit || rw_could_show(result, own->symptom)
-                                 ? rate_of_others(scales, own)
-                                 : 0;
+        double probability = 0;
+        if (rw_may_follow_rank(own->symptom) && at_worst)
+            probability = share_of(scales, result, !scales->tallies[result->launch->index].open);
+        else if (rw_may_follow_rank(own->symptom))
+            probability =
+                fmax(share_of(scales, result, hit && own->apart), hit ? hit->rank_rate : 0);
+        else if (hit || rw_could_show(result, own->symptom))
+            probability = rate_of_others(scales, own);
         if (probability > 0 && probability < 1)
             scales->trials[scales->count++] = (struct trial){probability, hit};
     }
@@ -125,8 +139,9 @@ static size_t count_repeats(const struct scales *scales, size_t index, bool *cou
     return repeats;
 }
 
-/* The probability of the trials from `first` on. `hits` is how many it rests on. */
-static double weigh_trials(const struct scales *scales, size_t first, size_t *hits)
+/* The probability of the trials from `first` on. `hits` is how many it rests on. A symptom is
+ * `rare` if it is measured, and no other host has it. */
+static double weigh_trials(const struct scales *scales, size_t first, bool rare, size_t *hits)
 {
     bool by_rank = rw_may_follow_rank(scales->inquiry->symptom);
     struct rw_odds odds;
@@ -141,7 +156,7 @@ static double weigh_trials(const struct scales *scales, size_t first, size_t *hi
             continue;
         rw_odds_add(&odds, scales->trials[i].probability);
         *hits += hit;
-        if (hit && placings > 1 && (*hits > 2 || !by_rank))
+        if (hit && placings > 1 && (*hits > 2 || rare))
             lately = fmin(lately, LATELY * rw_odds_of_at_least(&odds, *hits));
     }
     return placings > 1 ? fmin(lately, rw_odds_of_at_least(&odds, *hits)) : 1;
@@ -160,12 +175,13 @@ static double among_all(double probability, const double *worst, size_t hosts)
 static void weigh_host(struct scales *scales, struct rw_case *own, const double *worst)
 {
     size_t hosts = scales->inquiry->records->hosts.count, last = 0, hits;
-    list_trials(scales, own);
+    list_trials(scales, own, false);
+    bool rare = !rw_may_follow_rank(own->symptom) && blames_of_others(scales, own) == 0;
     while (last < scales->count && !scales->trials[last].hit)
         last++;
-    own->chance = among_all(weigh_trials(scales, 0, &hits), worst, hosts);
-    own->chance_before = among_all(weigh_trials(scales, last, &hits), worst, hosts);
-    double limit = hits == 2 && rw_may_follow_rank(own->symptom) ? GUILTY_BY_TWO : GUILTY;
+    own->chance = among_all(weigh_trials(scales, 0, rare, &hits), worst, hosts);
+    own->chance_before = among_all(weigh_trials(scales, last, rare, &hits), worst, hosts);
+    double limit = hits == 2 && !rare ? GUILTY_BY_TWO : GUILTY;
     own->guilty = own->chance <= limit;
     own->was_guilty = own->chance_before <= limit;
 }
@@ -179,9 +195,11 @@ static void count_all(struct scales *scales)
         scales->launches += own->apart ? 0 : own->launches;
         for (size_t j = 0; j < own->charge_count; j++) {
             const struct rw_charge *charge = &own->charges[j];
-            size_t launch = charge->result->launch->index;
-            scales->blamed[launch] += charge->counts;
-            scales->explained[launch] += charge->counts && (own->apart || rw_follows_rank(charge));
+            struct tally *tally = &scales->tallies[charge->result->launch->index];
+            if (charge->counts)
+                ++*(rw_follows_rank(charge) ? &tally->by_rank
+                    : own->apart            ? &tally->apart
+                                            : &tally->open);
         }
     }
 }
@@ -198,12 +216,11 @@ void rw_weigh(struct rw_fleet_inquiry *inquiry)
     if (decisive || !any)
         return;
     struct scales scales = {.inquiry = inquiry,
-                            .blamed = rw_calloc(launches, sizeof(uint32_t)),
-                            .explained = rw_calloc(launches, sizeof(uint32_t))};
+                            .tallies = rw_calloc(launches, sizeof(struct tally))};
     double *worst = rw_calloc(hosts, sizeof(*worst));
     count_all(&scales);
     for (size_t i = 0; i < hosts; i++) {
-        list_trials(&scales, &inquiry->cases[i]);
+        list_trials(&scales, &inquiry->cases[i], true);
         for (size_t j = 0; scales.count > 1 && j < scales.count; j++)
             worst[i] += log(scales.trials[j].probability);
     }
@@ -211,6 +228,5 @@ void rw_weigh(struct rw_fleet_inquiry *inquiry)
         if (inquiry->cases[i].blames > 1)
             weigh_host(&scales, &inquiry->cases[i], worst);
     free(worst);
-    free(scales.blamed);
-    free(scales.explained);
+    free(scales.tallies);
 }

@@ -10,3 +10,6 @@ target_link_libraries(simulate PRIVATE test_simulator)
 
 add_executable(blame_simply accuracy/blame_simply.c accuracy/baselines.c)
 target_link_libraries(blame_simply PRIVATE rw_model rw_ingest)
+
+add_executable(fleets fleets.c)
+target_link_libraries(fleets PRIVATE test_fleet_jobs)

@@ -21,6 +21,8 @@ unit_test(diff test_simulator rw_diff)
 unit_test(row rw_trace rw_perfetto_messages)
 unit_test(live rw_cli)
 unit_test(web rw_web)
+unit_test(fleet_judgement test_fleet_jobs)
+unit_test(fleet_store test_fleet_jobs PkgConfig::SQLITE Threads::Threads)
 unit_test(flight_readers rw_import rw_detect)
 unit_test(tensor_stats rw_tensor rw_tensor_wide)
 
