@@ -117,6 +117,13 @@ static void note_slice(struct look *look, const struct role *role, size_t slice,
         role->measure == RW_WORK ? 0 : rw_slice_ns(&look->slices[slice]);
 }
 
+/* Whether waiting for a core may be all that makes the trial's cost. It strikes ranks at random. */
+static bool may_be_preemption(const struct look *look, const struct role *role)
+{
+    return role->measure == RW_WORK &&
+           rw_typical_share(&role->peers, RW_WORK_QUEUED) * length_ns(look) >= look->trial.cost_ns;
+}
+
 /* Returns whether the trial is the worst of its kind so far. */
 static bool accept(struct look *look, enum rw_imbalance_kind kind)
 {
@@ -214,7 +221,8 @@ static bool test_pauses(struct look *look, const struct role *role)
             (role->peers.count == 2 ? ONE_OF_TWO : ONE_RANK) * (double)pauses.count ||
         look->trial.cost_ns < paused[role->on_cpu] * length_ns(look))
         return false;
-    accept(look, RW_ROTATING_PAUSE);
+    if (!may_be_preemption(look, role))
+        accept(look, RW_ROTATING_PAUSE);
     return true;
 }
 
@@ -246,7 +254,8 @@ static bool test_variation(struct look *look, const struct role *role, double us
     if (deviation_ns < varying[role->on_cpu] * fmax(LEAST_WORK, usual_share) * look->slice_ns)
         return false;
     note_spread(look, role);
-    accept(look, RW_VARYING_WORK);
+    if (!may_be_preemption(look, role))
+        accept(look, RW_VARYING_WORK);
     return true;
 }
 
@@ -413,12 +422,20 @@ static void take_look(struct rw_imbalance *state, struct rw_straggler *straggler
     free(look);
 }
 
+/* The first steps that are found in the calls may be layers or micro-batches, which are uneven. */
+static bool is_due(const struct rw_attempt *attempt)
+{
+    const struct rw_window *window = &attempt->window;
+    return (window->count == FIRST_LOOK || window->total % LOOK_EVERY == 0) &&
+           (attempt->steps.marked || window->count > RW_WINDOW_SLICES - LOOK_EVERY ||
+            window->total_ns >= RW_STEPS_SETTLE_NS);
+}
+
 bool rw_imbalance_observe(struct rw_imbalance *state, struct rw_straggler *straggler,
                           const struct rw_attempt *attempt)
 {
     const struct rw_window *window = &attempt->window;
-    if (window->count < FEWEST_SLICES ||
-        !(attempt->finished || window->count == FIRST_LOOK || window->total % LOOK_EVERY == 0))
+    if (window->count < FEWEST_SLICES || !(attempt->finished || is_due(attempt)))
         return false;
     take_look(state, straggler, attempt, window->count);
     if (window->count > LOOK_EVERY)

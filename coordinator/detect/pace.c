@@ -80,9 +80,21 @@ static bool observe(void *state, const struct rw_attempt *attempt)
     return news;
 }
 
+/* Micro-batches differ by their place in the step, and would be taken for uneven work. */
+static bool is_too_early(const struct rw_attempt *attempt)
+{
+    return attempt->steps.pattern.may_be_batches && !attempt->steps.marked && !attempt->finished &&
+           attempt->window.total_ns < RW_STEPS_SETTLE_NS;
+}
+
 static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
 {
     const struct pace *pace = state;
+    if (is_too_early(attempt)) {
+        rw_draft_gap(draft, "not_compared", true,
+                     rw_draft_text(draft, "The pipeline has not yet made enough steps to compare its ranks."));
+        return;
+    }
     const Rw__Report *made = draft->report;
     size_t first = made->n_findings, said = made->n_findings + made->n_gaps;
     while (first && !made->findings[first - 1]->has_attempt) /* which an earlier attempt's have */

@@ -24,6 +24,11 @@
 /* A slice this many times as long as its like holds something else, such as a checkpoint. */
 #define OUTLIER 2.0
 
+/* Standard errors, by the noise of all the slow steps. */
+#define LASTING_SCORE 4.5
+
+enum { SUM_NOISE };
+
 struct level {
     double ns;
     double noise_ns;
@@ -37,11 +42,16 @@ static double step_ns(const struct rw_slice *slice)
 
 static struct level level_of(const struct rw_slice *slices, size_t count)
 {
-    double values[RW_WINDOW_SLICES];
-    for (size_t i = 0; i < count; i++)
+    double values[RW_WINDOW_SLICES], changes[RW_WINDOW_SLICES];
+    for (size_t i = 0; i < count; i++) {
         values[i] = step_ns(&slices[i]);
+        changes[i] = i ? values[i] - values[i - 1] : 0;
+    }
     double median = rw_median(values, count);
-    return (struct level){median, rw_spread(values, count, median), (double)count};
+    /* Of so few values, one estimate of the noise is too often small by chance. */
+    double noise_ns =
+        fmax(rw_spread(values, count, median), rw_spread(changes + 1, count - 1, 0) / M_SQRT2);
+    return (struct level){median, noise_ns, (double)count};
 }
 
 static bool is_above(struct level high, struct level low)
@@ -143,12 +153,13 @@ static void record(struct rw_past *past, const struct rw_cast *cast, const struc
     if (first >= count)
         return;
     bool fresh = !episodes->current.steps && !episodes->counted.steps;
-    double level_ns = level_of(slices, count).ns, steps = 0;
+    struct level level = level_of(slices, count);
+    double level_ns = level.ns, steps = 0;
     for (size_t i = first; i < count; i++) {
         double own_ns = step_ns(&slices[i]) < OUTLIER * level_ns ? step_ns(&slices[i]) : level_ns;
         steps += (double)slices[i].steps;
         rw_episodes_add(episodes, &slices[i], (own_ns - past->step_ns) * (double)slices[i].steps,
-                        (double[RW_EPISODE_SUMS]){0});
+                        (double[RW_EPISODE_SUMS]){[SUM_NOISE] = level.noise_ns * (double)slices[i].steps});
     }
     struct rw_peers all = {slices, count, cast->members, cast->count, {NULL}};
     struct rw_peers added = {slices + first, count - first, cast->members, cast->count, {NULL}};
@@ -249,6 +260,13 @@ bool rw_past_observe(struct rw_past *past, const struct rw_attempt *attempt,
     if (count >= RECENT_SLICES && !past->settled)
         (past->step_ns > 0 ? look : look_for_baseline)(past, cast, slices, count);
     return rw_episodes_settle(&past->episodes, window, attempt->finished);
+}
+
+bool rw_past_has_risen(const struct rw_past *past)
+{
+    const struct rw_span *span = &past->episodes.counted;
+    return span->steps &&
+           span->cost_ns >= LASTING_SCORE * 1.253 * span->sums[SUM_NOISE] / sqrt(past->slices);
 }
 
 struct rw_past *rw_past_create(const struct rw_attempt *attempt)

@@ -37,6 +37,9 @@ void rw_past_destroy(struct rw_past *past);
 bool rw_past_observe(struct rw_past *past, const struct rw_attempt *attempt,
                      const struct rw_cast *cast);
 
+/* Whether slow steps have counted, and have not since shown that the baseline was low by chance. */
+bool rw_past_has_risen(const struct rw_past *past);
+
 /* `named` has the stragglers so far, and gets the new ones. */
 void rw_past_report_stragglers(const struct rw_past *past, const struct rw_pricer *pricer,
                                const struct rw_cast *cast, bool *named, struct rw_draft *draft);

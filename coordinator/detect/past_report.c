@@ -224,7 +224,7 @@ void rw_past_report_stragglers(const struct rw_past *past, const struct rw_price
                                const struct rw_cast *cast, bool *named, struct rw_draft *draft)
 {
     const struct rw_attempt *attempt = pricer->attempt;
-    if (!past->episodes.counted.steps || any(named, attempt->world_size))
+    if (!rw_past_has_risen(past) || any(named, attempt->world_size))
         return;
     struct rise rise = measure_rise(past, attempt, named);
     struct rw_inquiry inquiry = {attempt,          &rise.evidence, rise.risen.items,
@@ -308,7 +308,7 @@ void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer 
         false};
     const struct rw_attempt *attempt = pricer->attempt;
     const struct rw_span *span = &past->episodes.counted;
-    if (!span->steps)
+    if (!rw_past_has_risen(past))
         return;
     struct rise rise = measure_rise(past, attempt, named);
     struct rw_inquiry inquiry = {attempt,          &rise.evidence, rise.risen.items,

@@ -27,6 +27,7 @@ struct candidate {
     struct rw_pattern pattern;
     size_t calls;
     size_t repeats;
+    int64_t call_period_ns; /* with no regard to a stride */
     int64_t first_ns;
     int64_t last_ns;
 };
@@ -77,6 +78,16 @@ static void find_stride(struct rw_pattern *pattern, double *gaps, size_t count, 
     }
 }
 
+static double median_period_ns(const struct rw_beat *beats, const struct occurrence *list,
+                               size_t samples, size_t stride)
+{
+    double values[MAX_SAMPLES];
+    size_t periods = samples + 1 - stride;
+    for (size_t i = 0; i < periods; i++)
+        values[i] = (double)(beats[list[i + stride].index].time_ns - beats[list[i].index].time_ns);
+    return fmax(1, rw_median(values, periods));
+}
+
 static struct candidate measure(const struct rw_beat *beats, const struct occurrence *list,
                                 size_t count, int which, uint32_t repeats)
 {
@@ -94,11 +105,9 @@ static struct candidate measure(const struct rw_beat *beats, const struct occurr
         values[i] = (double)(beats[list[i + 1].index].work_ns - beats[list[i].index].work_ns);
     find_stride(pattern, values, samples, repeats);
 
-    size_t periods = samples + 1 - pattern->stride;
-    for (size_t i = 0; i < periods; i++)
-        values[i] =
-            (double)(beats[list[i + pattern->stride].index].time_ns - beats[list[i].index].time_ns);
-    double period_ns = fmax(1, rw_median(values, periods));
+    double period_ns = median_period_ns(beats, list, samples, pattern->stride);
+    candidate.call_period_ns =
+        llround(pattern->stride > 1 ? median_period_ns(beats, list, samples, 1) : period_ns);
     candidate.repeats = count / pattern->stride;
     pattern->period_ns = llround(period_ns);
     /* A burst at the start and one at the end do not cover the time between them. */
@@ -197,6 +206,41 @@ static const struct candidate *choose(const struct candidate *candidates, size_t
     return best;
 }
 
+static bool reduces_a_figure(const struct candidate *candidate)
+{
+    return candidate->pattern.marker.op == RW_OP_ALLREDUCE && !carries_gradients(candidate);
+}
+
+/* Whether the marker's stride is only the period of a checkpoint. No job reduces a loss or a norm
+ * after each of its buckets, and no pipeline does so several times after its micro-batches. */
+static bool spans_steps(const struct candidate *chosen, const struct candidate *candidates,
+                        size_t count, bool pipeline)
+{
+    const struct candidate *step = pipeline ? find_pipeline_step(candidates, count) : NULL;
+    bool gradients = false, figure = false;
+    for (const struct candidate *other = candidates; other < candidates + count; other++) {
+        if (other->calls + 1 < chosen->calls || other->calls > chosen->calls + 1)
+            continue;
+        gradients |= carries_gradients(other) || other == step;
+        figure |= reduces_a_figure(other);
+    }
+    return chosen->pattern.stride > 1 && gradients && figure;
+}
+
+static struct rw_pattern find_step(const struct candidate *candidates, size_t count, bool pipeline)
+{
+    const struct candidate *chosen = choose(candidates, count, pipeline);
+    struct rw_pattern pattern = chosen->pattern;
+    if (spans_steps(chosen, candidates, count, pipeline)) {
+        pattern.stride = 1;
+        pattern.opening_ns = 0;
+        pattern.period_ns = chosen->call_period_ns;
+    }
+    pattern.may_be_batches = pipeline && !find_pipeline_step(candidates, count) &&
+                             !(is_message(chosen) && pattern.stride > 1);
+    return pattern;
+}
+
 static bool find_by_symbol(const struct rw_beat *beats, size_t count, int which, uint32_t repeats,
                            struct rw_pattern *pattern)
 {
@@ -227,7 +271,7 @@ static bool find_by_symbol(const struct rw_beat *beats, size_t count, int which,
             candidates.items[kept++] = *candidate;
     }
     if (kept)
-        *pattern = choose(candidates.items, kept, feeds_a_pipeline(beats, count))->pattern;
+        *pattern = find_step(candidates.items, kept, feeds_a_pipeline(beats, count));
     free(candidates.items);
     free(list);
     return kept > 0;

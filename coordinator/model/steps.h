@@ -12,6 +12,9 @@
 /* The first steps allocate, connect and compile. */
 #define RW_WARM_UP_STEPS 2
 
+/* By then, most jobs have made enough steps for those to be told from their parts. */
+#define RW_STEPS_SETTLE_NS (60 * RW_SECOND)
+
 /* The end of a step. */
 struct rw_boundary {
     int64_t time_ns;

@@ -45,7 +45,10 @@ class LinkJob:
     coordinator: int | None = None  # the host that runs it, if not the hub
 
     def ranks_of(self, host: int) -> list[int]:
-        return list(range(host * self.ranks_per_host, (host + 1) * self.ranks_per_host))
+        """mpirun fills its own host first."""
+        first = self.coordinator or 0
+        place = 0 if host == first else host + (host < first)
+        return list(range(place * self.ranks_per_host, (place + 1) * self.ranks_per_host))
 
     def run(self, hosts: Hosts, folder: Path) -> Run:
         if self.congestion_control:
