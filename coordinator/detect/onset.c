@@ -80,12 +80,13 @@ static double unevenness(const struct rw_straggler *state, struct rw_peers *late
 static bool is_clear(const struct rw_trial *trial, size_t member, struct rw_peers *lately,
                      struct calm calm, double most_idle)
 {
-    double shares[LONGEST_STREAK], least = INFINITY;
+    double shares[LONGEST_STREAK] = {0}, least = INFINITY;
     for (size_t i = 0; i < lately->slice_count; i++) {
         shares[i] = share_of(trial, member, trial->peers->slice_count - 1 - i);
         least = fmin(least, shares[i]);
     }
-    bool fading = shares[0] < FADING * shares[lately->slice_count - 1] &&
+    double first = share_of(trial, member, trial->peers->slice_count - lately->slice_count);
+    bool fading = shares[0] < FADING * first &&
                   trial->peers->slice_count < lately->slice_count + SHORTEST_STREAK;
     double excess = rw_median(shares, lately->slice_count);
     double blocked = rw_peers_lead(lately, RW_BLOCKED, member);

@@ -91,8 +91,10 @@ static void report(const void *state, const struct rw_attempt *attempt, struct r
 {
     const struct pace *pace = state;
     if (is_too_early(attempt)) {
-        rw_draft_gap(draft, "not_compared", true,
-                     rw_draft_text(draft, "The pipeline has not yet made enough steps to compare its ranks."));
+        rw_draft_gap(
+            draft, "not_compared", true,
+            rw_draft_text(draft,
+                          "The pipeline has not yet made enough steps to compare its ranks."));
         return;
     }
     const Rw__Report *made = draft->report;

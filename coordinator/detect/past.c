@@ -27,7 +27,8 @@
 /* Standard errors, by the noise of all the slow steps. */
 #define LASTING_SCORE 4.5
 
-enum { SUM_NOISE };
+/* Its place in the episodes' sums. */
+#define SUM_NOISE 0
 
 struct level {
     double ns;
@@ -158,8 +159,9 @@ static void record(struct rw_past *past, const struct rw_cast *cast, const struc
     for (size_t i = first; i < count; i++) {
         double own_ns = step_ns(&slices[i]) < OUTLIER * level_ns ? step_ns(&slices[i]) : level_ns;
         steps += (double)slices[i].steps;
-        rw_episodes_add(episodes, &slices[i], (own_ns - past->step_ns) * (double)slices[i].steps,
-                        (double[RW_EPISODE_SUMS]){[SUM_NOISE] = level.noise_ns * (double)slices[i].steps});
+        rw_episodes_add(
+            episodes, &slices[i], (own_ns - past->step_ns) * (double)slices[i].steps,
+            (double[RW_EPISODE_SUMS]){[SUM_NOISE] = level.noise_ns * (double)slices[i].steps});
     }
     struct rw_peers all = {slices, count, cast->members, cast->count, {NULL}};
     struct rw_peers added = {slices + first, count - first, cast->members, cast->count, {NULL}};

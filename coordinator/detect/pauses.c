@@ -3,6 +3,7 @@
 #include "stats.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Of the time: half of the least excess that is `medium`. */
 #define MIN_EXCESS 0.015
@@ -35,6 +36,7 @@
 /* Off the CPU, a pause of no known kind is long from this share. It must be this many deviations.
  */
 #define SHORT_PAUSE 0.025
+#define MIDDLING_PAUSE 0.075
 #define PAUSE_SCORE 6.0
 
 /* What rank 0 does in fewer steps than one of so many is a chore, such as a checkpoint. */
@@ -182,17 +184,11 @@ static double noise_of(struct rw_peers *peers)
     return noise;
 }
 
-void rw_find_pauses(struct rw_peers *peers, enum rw_measure measure, bool on_cpu,
-                    struct rw_stretch *stretches)
+/* Fills the stretches that are still empty. */
+static void apply_rule(struct rw_peers *peers, struct rule rule, struct rw_stretch *stretches)
 {
-    struct rule rule = {measure, LONG_PAUSE, {false}};
-    size_t all = 0;
-    if (measure == RW_WORK) {
-        rule.least = fmax(on_cpu ? LONG_CPU_PAUSE : SHORT_PAUSE, PAUSE_SCORE * noise_of(peers));
-        all = spare_chores(peers, &rule);
-    }
+    size_t all = rule.measure == RW_WORK ? spare_chores(peers, &rule) : 0;
     struct pauses *pauses = rw_calloc(peers->count, sizeof(*pauses));
-
     for (size_t member = 0; member < peers->count; member++) {
         pauses[member] = long_pauses(peers, &rule, member);
         all += pauses[member].count;
@@ -201,8 +197,20 @@ void rw_find_pauses(struct rw_peers *peers, enum rw_measure measure, bool on_cpu
     for (size_t slice = 0; slice < peers->slice_count; slice++)
         length_ns += rw_slice_ns(&peers->slices[slice]);
     for (size_t member = 0; member < peers->count; member++)
-        stretches[member] = pauses[member].paused_ns >= MIN_EXCESS * length_ns
-                                ? find_stretch(peers, &pauses[member], all)
-                                : (struct rw_stretch){0, 0};
+        if (!stretches[member].end && pauses[member].paused_ns >= MIN_EXCESS * length_ns)
+            stretches[member] = find_stretch(peers, &pauses[member], all);
     free(pauses);
+}
+
+void rw_find_pauses(struct rw_peers *peers, enum rw_measure measure, bool on_cpu,
+                    struct rw_stretch *stretches)
+{
+    memset(stretches, 0, peers->count * sizeof(*stretches));
+    double least = measure == RW_WORK
+                       ? fmax(on_cpu ? LONG_CPU_PAUSE : SHORT_PAUSE, PAUSE_SCORE * noise_of(peers))
+                       : LONG_PAUSE;
+    apply_rule(peers, (struct rule){measure, least, {false}}, stretches);
+    /* The peers' short pauses must not hide one rank's long ones. */
+    if (least < MIDDLING_PAUSE)
+        apply_rule(peers, (struct rule){measure, MIDDLING_PAUSE, {false}}, stretches);
 }

@@ -54,6 +54,7 @@ static void measure_excess(const struct rw_trial *trial, size_t member, struct e
 {
     const struct rw_peers *peers = trial->peers;
     double known[RW_WINDOW_SLICES];
+    excess->known = 0;
     for (size_t slice = 0; slice < peers->slice_count; slice++) {
         excess->shares[slice] =
             rw_excess_ns(trial, member, slice) / rw_slice_ns(&peers->slices[slice]);

@@ -22,7 +22,7 @@ struct rw_pattern {
     int64_t opening_ns; /* with a stride, the marker that opens a step follows this much work */
     int64_t period_ns;
     bool may_be_batches; /* of a pipeline whose steps have not yet repeated */
-    int64_t covered_ns; /* how long it was seen to repeat */
+    int64_t covered_ns;  /* how long it was seen to repeat */
 };
 
 /* Returns whether the calls repeat at least `repeats` times. */

@@ -189,9 +189,12 @@ static void play_step(struct net_job *job)
 static double steps_by(const struct net_job *job, double ms)
 {
     double begin_ms = SIM_START_MS;
-    for (int step = 0; step < job->steps; begin_ms = job->state->step_ends_ms[step++])
-        if (ms < job->state->step_ends_ms[step])
-            return step + fmax(0, ms - begin_ms) / (job->state->step_ends_ms[step] - begin_ms);
+    for (int step = 0; step < job->steps; step++) {
+        double end_ms = job->state->step_ends_ms[step];
+        if (ms < end_ms)
+            return step + fmax(0, ms - begin_ms) / (end_ms - begin_ms);
+        begin_ms = end_ms;
+    }
     return job->steps;
 }
 

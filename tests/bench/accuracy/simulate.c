@@ -69,7 +69,8 @@ static void play(const struct scenario *scenario, uint64_t seed, int most_ranks)
            ", \"size\": %d, \"notes\": \"%s\", \"allowed\": [\"%s\"], ",
            scenario->name, seed, sim->size, trial.notes, trial.allowed ? trial.allowed : "");
     baselines_finish(baselines);
-    printf(", \"announced\": %d, \"announced_kind\": \"%s\", ", sim->announced, sim->announced_kind);
+    printf(", \"announced\": %d, \"announced_kind\": \"%s\", ", sim->announced,
+           sim->announced_kind);
     if (trial.first_step >= 0)
         printf("\"first_step\": %d, ", trial.first_step);
     if (sim->announced && trial.onset_ms > 0)
