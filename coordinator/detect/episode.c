@@ -42,6 +42,7 @@ static void extend(struct rw_span *span, const struct rw_span *later)
     span->steps += later->steps;
     span->ns += later->ns;
     span->cost_ns += later->cost_ns;
+    span->clear |= later->clear;
     for (int i = 0; i < RW_EPISODE_SUMS; i++)
         span->sums[i] += later->sums[i];
 }
@@ -71,6 +72,12 @@ static bool reaches_now(const struct rw_span *span, const struct rw_window *wind
     return span->end_slice + slack >= window->total;
 }
 
+/* Whether it stands out and goes on, however short it is. */
+static bool is_acute(const struct rw_span *span, const struct rw_window *window)
+{
+    return span->clear && span->end_slice + 1 >= window->total;
+}
+
 bool rw_episodes_settle(struct rw_episodes *episodes, const struct rw_window *window, bool finished)
 {
     struct rw_span *current = &episodes->current, *counted = &episodes->counted;
@@ -80,7 +87,7 @@ bool rw_episodes_settle(struct rw_episodes *episodes, const struct rw_window *wi
     bool counts = (current->ns >= LASTING_NS && current->cost_ns >= COSTLY_NS) ||
                   (current->clear && current->end_slice - current->first_slice >= CLEAR_SLICES) ||
                   (counted->steps && current->first_slice <= counted->end_slice + BRIDGE_SLICES) ||
-                  (finished && current->ns >= needed_ns);
+                  (finished && (current->ns >= needed_ns || is_acute(current, window)));
     if (!current->steps || !counts)
         return false;
     if (current->first_slice > counted->end_slice + RW_WINDOW_SLICES / 3)
@@ -100,9 +107,7 @@ const struct rw_span *rw_episodes_told(const struct rw_episodes *episodes,
     const struct rw_span *current = &episodes->current;
     if (episodes->counted.steps)
         return &episodes->counted;
-    return current->clear && !episodes->finished && current->end_slice + 1 >= window->total
-               ? current
-               : NULL;
+    return is_acute(current, window) ? current : NULL;
 }
 
 const struct rw_span *rw_episodes_latest(const struct rw_episodes *episodes)
@@ -114,7 +119,7 @@ bool rw_episodes_ongoing(const struct rw_episodes *episodes, const struct rw_win
 {
     const struct rw_span *latest = rw_episodes_latest(episodes);
     return reaches_now(latest, window) &&
-           (!episodes->finished ||
+           (!episodes->finished || is_acute(latest, window) ||
             latest->ns >= fmin(SETTLED_NS, (double)window->total_ns * SHORT_RUN_SHARE / 2));
 }
 

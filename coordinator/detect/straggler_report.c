@@ -15,6 +15,9 @@
 /* Of the peers' work: cores of one host can differ by this much. */
 #define CORES_DIFFER 0.5
 
+/* Of the excess. A place that has less may be chance, as layers are timed in few steps. */
+#define MOSTLY 0.75
+
 /* Times what varying work costs a step. */
 #define BEYOND_CHANCE 5.0
 
@@ -278,7 +281,9 @@ static void report_culprit(struct docket *docket, const struct culprit *culprit)
     double load = load_ratio(docket, culprit);
     bool overloaded = !pause && !cause->of_host &&
                       load - 1 >= EXPLAINS * span->cost_ns / span->sums[RW_SUM_PEER_WORK];
-    if (!on_gpu && computes && !overloaded && !place.node &&
+    bool located = place.node &&
+                   (place.own_ns - place.peer_ns) * (double)span->steps >= MOSTLY * span->cost_ns;
+    if (!on_gpu && computes && !overloaded && !located &&
         may_be_its_core(docket->state, attempt, culprit->lead)) {
         report_core(span, culprit->lead->rank, draft);
         return;

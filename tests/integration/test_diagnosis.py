@@ -72,11 +72,11 @@ def test_a_thread_that_listens_hides_nothing(out):
     assert done.report["ranks"][0]["compute_s"] > 0.9
 
 
-def test_a_long_pipeline_stage_is_not_blamed(out):
+def test_a_long_pipeline_stage_is_an_imbalance_and_no_host_is_blamed(out):
     done = run(out, [*mpirun(4), *workload(pattern="pipeline", slow=3, factor=2, ms=9, steps=30)])
     assert done.stdout == result_line(4, 30)
-    assert done.findings == []
-    assert done.report["verdict"] == "insufficient_data"
+    assert done.faults == [("imbalance", [3])]
+    assert (done.findings[0]["cause"], done.findings[0]["hosts"]) == ("stage", [])
     assert done.report["job"]["steps"] == 30
 
 
