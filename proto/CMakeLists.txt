@@ -1,5 +1,5 @@
 # Needs libc alone.
-rw_module(rw_base alloc.c event.c folders.c map.c prefix.c)
+rw_module(rw_base alloc.c event.c folders.c job_tag.c map.c prefix.c)
 
 rw_protobuf(rw_wire_messages)
 rw_module(rw_codec chunk.c codec.c figures.c fold.c)

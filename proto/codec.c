@@ -68,6 +68,20 @@ Rw__BatchBody *rw_body_expand(ZSTD_DCtx *context, ProtobufCBinaryData body, stru
     return rw_unpack(&rw__batch_body__descriptor, data, size, arena);
 }
 
+Rw__JobTag rw_tag_message(const struct rw_job_tag *tag)
+{
+    Rw__JobTag message = RW__JOB_TAG__INIT;
+    message.name = (char *)tag->name;
+    message.source = (char *)tag->source;
+    message.family = tag->family;
+    message.launch = tag->launch;
+    message.launcher = tag->launcher;
+    message.requeues = tag->requeues;
+    message.restarts = tag->restarts;
+    message.elastic = tag->elastic;
+    return message;
+}
+
 void rw_reading_set_stats(Rw__Reading *reading, const struct rw_tensor_stats *stats)
 {
     reading->count = stats->count;

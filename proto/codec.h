@@ -3,6 +3,7 @@
 #define RW_CODEC_H
 
 #include "alloc.h"
+#include "job_tag.h"
 #include "tensor.h"
 #include "wire.pb-c.h"
 
@@ -27,6 +28,9 @@ ProtobufCBinaryData rw_body_compress(ZSTD_CCtx *context, const Rw__BatchBody *bo
 
 /* The inverse, as careful as rw_unpack(). */
 Rw__BatchBody *rw_body_expand(ZSTD_DCtx *context, ProtobufCBinaryData body, struct rw_arena *arena);
+
+/* The message points into `tag`. */
+Rw__JobTag rw_tag_message(const struct rw_job_tag *tag);
 
 void rw_reading_set_stats(Rw__Reading *reading, const struct rw_tensor_stats *stats);
 

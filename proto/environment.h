@@ -9,7 +9,8 @@
 #define RW_ENV_COORDINATOR "RANKWATCH_COORDINATOR" /* HOST:PORT, several with commas */
 #define RW_ENV_KEY "RANKWATCH_KEY"                 /* see key.h */
 #define RW_ENV_JOB "RANKWATCH_JOB"
-#define RW_ENV_HOST "RANKWATCH_HOST" /* see rw_host_name() */
+#define RW_ENV_HOST "RANKWATCH_HOST"       /* see rw_host_name() */
+#define RW_ENV_JOB_TAG "RANKWATCH_JOB_TAG" /* see job_tag.h */
 #define RW_ENV_RING_EVENTS "RANKWATCH_RING_EVENTS"
 #define RW_ENV_SAMPLE_EVERY "RANKWATCH_SAMPLE_EVERY"
 #define RW_ENV_TENSORS "RANKWATCH_TENSORS"

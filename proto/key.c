@@ -7,28 +7,50 @@
 #include <zmq.h>
 
 #define Z85_BYTES 41
+#define DIGITS (RW_CURVE_TEXT_BYTES - 1)
 
-static int generate_pair(uint8_t *public_key, uint8_t *secret_key)
+bool rw_curve_generate(uint8_t public_key[RW_CURVE_BYTES], uint8_t secret[RW_CURVE_BYTES])
 {
     char public_text[Z85_BYTES], secret_text[Z85_BYTES];
-    if (zmq_curve_keypair(public_text, secret_text) < 0)
-        return -ENOTSUP;
-    zmq_z85_decode(public_key, public_text);
-    zmq_z85_decode(secret_key, secret_text);
-    return 0;
+    return zmq_curve_keypair(public_text, secret_text) == 0 &&
+           zmq_z85_decode(public_key, public_text) && zmq_z85_decode(secret, secret_text);
+}
+
+bool rw_curve_derive(uint8_t public_key[RW_CURVE_BYTES], const uint8_t secret[RW_CURVE_BYTES])
+{
+    char public_text[Z85_BYTES], secret_text[Z85_BYTES];
+    zmq_z85_encode(secret_text, secret, RW_CURVE_BYTES);
+    return zmq_curve_public(public_text, secret_text) == 0 &&
+           zmq_z85_decode(public_key, public_text);
 }
 
 int rw_key_generate(struct rw_key *key, uint8_t server_secret[RW_CURVE_BYTES])
 {
     key->secure = true;
-    int result = generate_pair(key->server_public, server_secret);
-    return result < 0 ? result : generate_pair(key->client_public, key->client_secret);
+    return rw_curve_generate(key->server_public, server_secret) &&
+                   rw_curve_generate(key->client_public, key->client_secret)
+               ? 0
+               : -ENOTSUP;
 }
 
-static void parse_hex(uint8_t *bytes, const char *text)
+static bool parse_hex(uint8_t *bytes, const char *text)
 {
+    if (strspn(text, "0123456789abcdefABCDEF") < DIGITS)
+        return false;
     for (size_t i = 0; i < RW_CURVE_BYTES; i++)
         bytes[i] = (uint8_t)strtoul((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+    return true;
+}
+
+bool rw_curve_parse(uint8_t bytes[RW_CURVE_BYTES], const char *text)
+{
+    return parse_hex(bytes, text) && !text[DIGITS];
+}
+
+void rw_curve_format(const uint8_t bytes[RW_CURVE_BYTES], char text[RW_CURVE_TEXT_BYTES])
+{
+    for (size_t i = 0; i < RW_CURVE_BYTES; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
 }
 
 int rw_key_parse(struct rw_key *key, const char *text)
@@ -36,18 +58,9 @@ int rw_key_parse(struct rw_key *key, const char *text)
     *key = (struct rw_key){.secure = strcmp(text, RW_KEY_NONE) != 0};
     if (!key->secure)
         return 0;
-    size_t digits = strspn(text, "0123456789abcdefABCDEF");
-    if (digits != RW_KEY_TEXT_BYTES - 1 || text[digits])
+    if (!parse_hex(key->server_public, text) || !rw_curve_parse(key->client_secret, text + DIGITS))
         return -EINVAL;
-    parse_hex(key->server_public, text);
-    parse_hex(key->client_secret, text + digits / 2);
-
-    char public_text[Z85_BYTES], secret_text[Z85_BYTES];
-    zmq_z85_encode(secret_text, key->client_secret, RW_CURVE_BYTES);
-    if (zmq_curve_public(public_text, secret_text) < 0)
-        return -ENOTSUP;
-    zmq_z85_decode(key->client_public, public_text);
-    return 0;
+    return rw_curve_derive(key->client_public, key->client_secret) ? 0 : -ENOTSUP;
 }
 
 bool rw_key_use(const struct rw_key *key, void *socket)
@@ -61,8 +74,8 @@ bool rw_key_use(const struct rw_key *key, void *socket)
 void rw_key_format(const struct rw_key *key, char text[RW_KEY_TEXT_BYTES])
 {
     snprintf(text, RW_KEY_TEXT_BYTES, "%s", RW_KEY_NONE);
-    for (size_t i = 0; key->secure && i < RW_KEY_TEXT_BYTES / 2; i++)
-        snprintf(text + 2 * i, 3, "%02x",
-                 i < RW_CURVE_BYTES ? key->server_public[i]
-                                    : key->client_secret[i - RW_CURVE_BYTES]);
+    if (key->secure) {
+        rw_curve_format(key->server_public, text);
+        rw_curve_format(key->client_secret, text + DIGITS);
+    }
 }

@@ -24,6 +24,15 @@ int rw_key_parse(struct rw_key *key, const char *text);
 /* Makes a ZeroMQ socket a client with this key, before it connects. */
 bool rw_key_use(const struct rw_key *key, void *socket);
 
+/* One half of a key, as 64 hexadecimal digits. */
+#define RW_CURVE_TEXT_BYTES (2 * RW_CURVE_BYTES + 1)
+bool rw_curve_parse(uint8_t bytes[RW_CURVE_BYTES], const char *text);
+void rw_curve_format(const uint8_t bytes[RW_CURVE_BYTES], char text[RW_CURVE_TEXT_BYTES]);
+
+/* False when ZeroMQ lacks CURVE. */
+bool rw_curve_generate(uint8_t public_key[RW_CURVE_BYTES], uint8_t secret[RW_CURVE_BYTES]);
+bool rw_curve_derive(uint8_t public_key[RW_CURVE_BYTES], const uint8_t secret[RW_CURVE_BYTES]);
+
 void rw_key_format(const struct rw_key *key, char text[RW_KEY_TEXT_BYTES]);
 
 #endif

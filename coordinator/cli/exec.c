@@ -2,11 +2,13 @@
 #include "commands.h"
 #include "environment.h"
 #include "job_key.h"
+#include "job_tag.h"
 #include "launch.h"
 #include "say.h"
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Where every rank runs this command, only the first gives a warning. */
 static bool speaks_for_job(void)
@@ -19,6 +21,22 @@ static bool speaks_for_job(void)
             return strcmp(rank, "0") == 0;
     }
     return true;
+}
+
+/* Under `run` or another `exec` for the same coordinator, the job is theirs. */
+static void tag_job(const struct rw_options *options, bool nested)
+{
+    const char *outer = getenv(RW_ENV_FORWARDED RW_ENV_JOB);
+    const char *inherited = getenv(RW_ENV_FORWARDED RW_ENV_JOB_TAG);
+    if (nested && (!options->job || (outer && strcmp(outer, options->job) == 0))) {
+        if (inherited)
+            rw_export(RW_ENV_JOB_TAG, inherited);
+        return;
+    }
+    char text[RW_TAG_TEXT_BYTES];
+    struct rw_job_tag tag = rw_job_identify(environ, options->job);
+    rw_job_tag_format(&tag, text);
+    rw_export(RW_ENV_JOB_TAG, text);
 }
 
 int rw_command_exec(const struct rw_options *options)
@@ -47,8 +65,10 @@ int rw_command_exec(const struct rw_options *options)
     }
     /* In the environment of `run`, it is `run` that tells of ranks that it does not hear from. */
     const char *inherited = getenv(RW_ENV_FORWARDED RW_ENV_COORDINATOR);
-    bool quiet = !speaks_for_job() || (inherited && strcmp(inherited, options->coordinator) == 0);
+    bool nested = inherited && strcmp(inherited, options->coordinator) == 0;
+    bool quiet = !speaks_for_job() || nested;
 
+    tag_job(options, nested);
     rw_key_format(&key, text);
     rw_export(RW_ENV_KEY, text);
     rw_export(RW_ENV_COORDINATOR, options->coordinator);

@@ -88,7 +88,7 @@ static void *serve(void *pointer)
         zmq_poll(items, publisher->gate ? 3 : 2, -1);
         eventfd_read(publisher->wake, &(eventfd_t){0});
         if (items[2].revents)
-            rw_gate_answer(publisher->gate, &publisher->key);
+            rw_gate_answer(publisher->gate, rw_gate_is_job_key, &publisher->key);
         greet_subscribers(publisher);
     } while (send_queue(publisher));
     return NULL;

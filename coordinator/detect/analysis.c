@@ -159,6 +159,8 @@ static void tick(struct rw_analysis *analysis)
     for (size_t index = 0; index < model->attempts.count; index++) {
         const struct rw_attempt *attempt = model->attempts.items[index];
         void **states = states_of(analysis, attempt);
+        if (attempt->catching_up && !attempt->finished)
+            continue; /* a host that is yet to reconnect looks like one that is down */
         for (size_t i = 0; i < DETECTOR_COUNT; i++)
             if (detectors[i]->tick && detectors[i]->tick(states[i], attempt, model))
                 announce(analysis, attempt, i);
@@ -218,7 +220,7 @@ void rw_analysis_feed(struct rw_analysis *analysis, int64_t time_ns, const Rw__F
     int64_t advanced_ns = analysis->model->advanced_ns;
     rw_model_feed(analysis->model, time_ns, frame);
     add_states(analysis);
-    if (frame->end || frame->stop || analysis->model->advanced_ns != advanced_ns)
+    if (frame->end || frame->lapse || frame->stop || analysis->model->advanced_ns != advanced_ns)
         tick(analysis);
     warn_once(analysis);
 }

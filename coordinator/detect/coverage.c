@@ -42,6 +42,9 @@ static char *needs_of_hosts(const struct rw_model *model, struct rw_draft *draft
         return rw_draft_text(draft, "srun needs `rankwatch exec --` before the program");
     if (!model->job)
         return rw_draft_text(draft, "a host lacks rankwatch or cannot reach the coordinator");
+    if (!*model->prefix && *model->source)
+        return rw_draft_text(draft, "a host lacks rankwatch, cannot reach the coordinator, or "
+                                    "takes itself for another job (see --job)");
     return rw_draft_text(draft,
                          "a host lacks rankwatch at %s, or cannot reach the coordinator at %s",
                          model->prefix, model->coordinator);

@@ -35,20 +35,30 @@ size_t rw_receive_parts(void *socket, zmq_msg_t *parts, size_t room)
     return count;
 }
 
+bool rw_gate_is_job_key(void *context, const char *client)
+{
+    char own[RW_CURVE_TEXT_BYTES];
+    rw_curve_format(((const struct rw_key *)context)->client_public, own);
+    return strcmp(own, client) == 0;
+}
+
 /* The ZeroMQ Authentication Protocol: the request's second part is its id, and its seventh the
  * client's key. */
-void rw_gate_answer(void *gate, const struct rw_key *key)
+void rw_gate_answer(void *gate, rw_gate_rule *admits, void *context)
 {
     zmq_msg_t parts[7];
     size_t count = rw_receive_parts(gate, parts, RW_COUNT_OF(parts));
     if (count) {
-        bool admitted = count == RW_COUNT_OF(parts) && zmq_msg_size(&parts[6]) == RW_CURVE_BYTES &&
-                        memcmp(zmq_msg_data(&parts[6]), key->client_public, RW_CURVE_BYTES) == 0;
+        char client[RW_CURVE_TEXT_BYTES] = "";
+        if (count == RW_COUNT_OF(parts) && zmq_msg_size(&parts[6]) == RW_CURVE_BYTES)
+            rw_curve_format(zmq_msg_data(&parts[6]), client);
+        bool admitted = *client && admits(context, client);
         zmq_send(gate, "1.0", 3, ZMQ_SNDMORE);
         zmq_send(gate, zmq_msg_data(&parts[1]), zmq_msg_size(&parts[1]), ZMQ_SNDMORE);
         zmq_send(gate, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
-        for (int empty = 3; empty > 0; empty--)
-            zmq_send(gate, "", 0, empty > 1 ? ZMQ_SNDMORE : 0);
+        zmq_send(gate, "", 0, ZMQ_SNDMORE);
+        zmq_send(gate, client, admitted ? strlen(client) : 0, ZMQ_SNDMORE);
+        zmq_send(gate, "", 0, 0);
     }
     for (size_t i = 0; i < RW_COUNT_OF(parts); i++)
         zmq_msg_close(&parts[i]);

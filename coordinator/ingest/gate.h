@@ -1,4 +1,4 @@
-/* Admits to a ZeroMQ socket only those who hold the job's key. A context can have one gate. */
+/* Admits to a ZeroMQ socket only those who hold an allowed key. A context can have one gate. */
 #ifndef RW_GATE_H
 #define RW_GATE_H
 
@@ -10,8 +10,15 @@
  * closes, or NULL with errno set. */
 void *rw_gate_open(void *context, void *socket, const uint8_t secret[RW_CURVE_BYTES]);
 
-/* Admits or refuses the client that waits, if one does. */
-void rw_gate_answer(void *gate, const struct rw_key *key);
+/* `client` is a public key, as rw_curve_format() gives it. */
+typedef bool rw_gate_rule(void *context, const char *client);
+
+/* The rule for a job's own key: the context is its struct rw_key. */
+rw_gate_rule rw_gate_is_job_key;
+
+/* Admits or refuses the client that waits, if one does. Its messages then have its key as the
+ * property User-Id. */
+void rw_gate_answer(void *gate, rw_gate_rule *admits, void *context);
 
 /* Receives the first `room` parts of a message, and discards the rest. Returns how many it had, or
  * 0 if none waits. The caller closes all `room` parts. */

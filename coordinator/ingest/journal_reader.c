@@ -51,7 +51,8 @@ static bool has_writer(int fd)
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static int read_open_file(struct rw_journal_reader *reader, int fd)
+/* From `reader->offset` on. With `unfinished` the file may yet grow. */
+static int read_open_file(struct rw_journal_reader *reader, int fd, bool unfinished)
 {
     struct stat status, later;
     reader->growing = has_writer(fd);
@@ -59,25 +60,27 @@ static int read_open_file(struct rw_journal_reader *reader, int fd)
         return -errno;
     if (!S_ISREG(status.st_mode))
         return -EINVAL;
-    if (status.st_size == 0)
+    if ((uint64_t)status.st_size <= reader->offset)
         return 0;
-    void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    uint8_t *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)
         return -errno;
     uint64_t tail_bytes = 0;
-    int result = read_frames(reader, data, status.st_size, &tail_bytes);
+    int result =
+        read_frames(reader, data + reader->offset, status.st_size - reader->offset, &tail_bytes);
+    reader->offset = status.st_size - tail_bytes;
     munmap(data, status.st_size);
     reader->growing |= fstat(fd, &later) == 0 && later.st_size > status.st_size;
-    if (reader->growing)
+    if (reader->growing || unfinished)
         reader->damaged_bytes -= tail_bytes; /* a frame that is half written */
     return result;
 }
 
 /* Takes `path`. A file that is not there counts as empty. */
-static int read_file(struct rw_journal_reader *reader, char *path)
+static int read_file(struct rw_journal_reader *reader, char *path, bool unfinished)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int result = fd >= 0 ? read_open_file(reader, fd) : errno == ENOENT ? 0 : -errno;
+    int result = fd >= 0 ? read_open_file(reader, fd, unfinished) : errno == ENOENT ? 0 : -errno;
     if (fd >= 0)
         close(fd);
     if (result < 0)
@@ -87,19 +90,35 @@ static int read_file(struct rw_journal_reader *reader, char *path)
     return result;
 }
 
-int rw_journal_read(struct rw_journal_reader *reader, const char *recording)
+static int read_segments(struct rw_journal_reader *reader, const char *recording, bool following)
 {
     struct rw_numbers segments = rw_recording_segments(recording);
     int result = 0;
     for (size_t i = 0; i < segments.count && result == 0; i++) {
-        uint32_t previous = i ? segments.items[i - 1] : 0;
-        if (segments.items[i] <= previous)
+        uint32_t segment = segments.items[i];
+        if (segment < reader->segment || segment == (i ? segments.items[i - 1] : 0))
             continue;
-        reader->missing_segments += segments.items[i] - previous - 1;
-        result = read_file(reader, rw_format(RW_SEGMENT_FORMAT, recording, segments.items[i]));
+        if (segment > reader->segment) {
+            reader->missing_segments += segment - reader->segment - 1;
+            reader->segment = segment;
+            reader->offset = 0;
+        }
+        result = read_file(reader, rw_format(RW_SEGMENT_FORMAT, recording, segment),
+                           following && i + 1 == segments.count);
     }
     free(segments.items);
     return result;
+}
+
+int rw_journal_read(struct rw_journal_reader *reader, const char *recording)
+{
+    reader->segment = 0;
+    return read_segments(reader, recording, false);
+}
+
+int rw_journal_follow(struct rw_journal_reader *reader, const char *recording)
+{
+    return read_segments(reader, recording, true);
 }
 
 bool rw_journal_has_writer(const char *recording)
@@ -121,5 +140,6 @@ bool rw_journal_has_writer(const char *recording)
 
 int rw_journal_read_summary(struct rw_journal_reader *reader, const char *recording)
 {
-    return read_file(reader, rw_format("%s/" RW_SUMMARY_FILE, recording));
+    reader->offset = 0;
+    return read_file(reader, rw_format("%s/" RW_SUMMARY_FILE, recording), false);
 }

@@ -16,11 +16,17 @@ struct rw_journal_reader {
     uint32_t missing_segments;
     bool growing;           /* the last segment is still being written */
     uint32_t newer_version; /* with -EPROTO */
-    char *failed_path;      /* with any error; the caller frees it */
+    uint32_t segment;       /* these two say where rw_journal_follow() has got to */
+    uint64_t offset;
+    char *failed_path; /* with any error; the caller frees it */
 };
 
 /* These return 0, -EPROTO for a newer format, or another negative errno value. */
 int rw_journal_read(struct rw_journal_reader *reader, const char *recording);
+
+/* Reads what has been added since the last call. It leaves a half-written last frame for the
+ * next. */
+int rw_journal_follow(struct rw_journal_reader *reader, const char *recording);
 
 /* Whether a coordinator is writing it now, as far as the file system's locks tell. */
 bool rw_journal_has_writer(const char *recording);

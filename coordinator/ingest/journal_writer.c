@@ -2,12 +2,14 @@
 
 #include "codec.h"
 #include "frame.h"
+#include "recording.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -19,6 +21,7 @@ struct rw_journal_writer {
     char *recording;
     Rw__SegmentStart start; /* `index` is that of the newest segment */
     uint64_t cap_bytes;
+    uint32_t unread; /* 0 if nothing follows the journal */
     int fd;
     RW_VECTOR(uint64_t) sizes; /* of the segments that exist, oldest first */
     uint64_t total_bytes;
@@ -47,6 +50,36 @@ void rw_journal_writer_destroy(struct rw_journal_writer *writer)
     free(writer->sizes.items);
     free(writer->recording);
     free(writer);
+}
+
+void rw_journal_resume(struct rw_journal_writer *writer)
+{
+    struct rw_numbers segments = rw_recording_segments(writer->recording);
+    size_t first = segments.count ? segments.count - 1 : 0;
+    while (first && segments.items[first - 1] + 1 == segments.items[first])
+        first--;
+    for (size_t i = first; i < segments.count; i++) {
+        struct stat status;
+        char *path = rw_format(RW_SEGMENT_FORMAT, writer->recording, segments.items[i]);
+        uint64_t size = stat(path, &status) == 0 ? status.st_size : 0;
+        free(path);
+        RW_PUSH(writer->sizes, size);
+        writer->total_bytes += size;
+        writer->start.index = segments.items[i];
+    }
+    writer->partial = writer->start.index > writer->sizes.count;
+    free(segments.items);
+}
+
+void rw_journal_set_cap(struct rw_journal_writer *writer, uint64_t cap_bytes, uint32_t unread)
+{
+    writer->cap_bytes = cap_bytes;
+    writer->unread = unread ? unread : 1;
+}
+
+uint64_t rw_journal_bytes(const struct rw_journal_writer *writer)
+{
+    return writer->total_bytes;
 }
 
 /* Writes a frame at `offset`, or leaves the file ending there. */
@@ -101,8 +134,11 @@ void rw_journal_trim(struct rw_journal_writer *writer)
 {
     while (writer->sizes.count > 1 &&
            writer->total_bytes + writer->summary_bytes > writer->cap_bytes) {
-        char *path = rw_format(RW_SEGMENT_FORMAT, writer->recording,
-                               writer->start.index + 1 - (uint32_t)writer->sizes.count);
+        uint32_t oldest = writer->start.index + 1 - (uint32_t)writer->sizes.count;
+        if (writer->unread && oldest >= writer->unread &&
+            writer->total_bytes <= writer->cap_bytes + MAX_SEGMENT_BYTES)
+            return;
+        char *path = rw_format(RW_SEGMENT_FORMAT, writer->recording, oldest);
         unlink(path);
         free(path);
         writer->total_bytes -= writer->sizes.items[0];
@@ -116,7 +152,7 @@ int rw_journal_append(struct rw_journal_writer *writer, int64_t time_ns, Protobu
 {
     uint64_t segment_bytes =
         rw_min(MAX_SEGMENT_BYTES, (int64_t)(writer->cap_bytes / SEGMENTS_IN_CAP));
-    if (frame.len > writer->cap_bytes / 2) {
+    if (frame.len > writer->cap_bytes / 2 && !writer->unread) {
         writer->partial = true;
         return 0;
     }

@@ -14,6 +14,15 @@ struct rw_journal_writer *
 rw_journal_writer_create(const char *recording, const Rw__SegmentStart *start, uint64_t cap_bytes);
 void rw_journal_writer_destroy(struct rw_journal_writer *writer);
 
+/* Goes on after the segments that the recording has. Call it before anything is appended. */
+void rw_journal_resume(struct rw_journal_writer *writer);
+
+/* For a journal that is read as it is written: from now on no frame is too large for the cap, and
+ * the segments from `unread` on may pass the cap by one full segment's size. */
+void rw_journal_set_cap(struct rw_journal_writer *writer, uint64_t cap_bytes, uint32_t unread);
+
+uint64_t rw_journal_bytes(const struct rw_journal_writer *writer);
+
 /* Appends a packed Frame. Returns 0 or a negative errno value; a failure loses only this frame. */
 int rw_journal_append(struct rw_journal_writer *writer, int64_t time_ns, ProtobufCBinaryData frame);
 

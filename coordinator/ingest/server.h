@@ -1,4 +1,5 @@
-/* The coordinator's socket: admits agents, answers their pings, and takes each batch once. */
+/* The socket of one job's coordinator: admits agents, answers their pings, and takes each batch
+ * once. */
 #ifndef RW_SERVER_H
 #define RW_SERVER_H
 

@@ -32,6 +32,9 @@
 #define ROUND_NS (500 * RW_MS)
 #define ROUND_STEPS 3
 
+/* After a time with no coordinator, hosts reconnect and send what they have kept within this. */
+#define CATCH_UP_NS (20 * RW_SECOND)
+
 #define SWEEP_NS RW_SECOND
 
 static void match_retired(void *context, const struct rw_match *match)
@@ -234,8 +237,10 @@ void rw_attempt_advance(struct rw_attempt *attempt, int64_t now_ns, bool last)
             newest_ns = rw_max(newest_ns, rw_max(rank->horizon_ns, rank->last_end_ns));
     }
     bool full = attempt->queued > MAX_QUEUED + MAX_QUEUED_A_RANK * attempt->matcher.seen_count;
+    attempt->catching_up = attempt->resumed_ns && sure_ns < attempt->resumed_ns &&
+                           now_ns - attempt->resumed_ns < CATCH_UP_NS;
     attempt->gathered |= attempt->matcher.seen_count == attempt->world_size || full ||
-                         now_ns - attempt->announced_ns > GATHER_NS;
+                         now_ns - rw_max(attempt->announced_ns, attempt->resumed_ns) > GATHER_NS;
     if (last || (attempt->gathered && sure_ns == INT64_MAX)) {
         finish(attempt, sure_ns);
         return;
@@ -248,6 +253,8 @@ void rw_attempt_advance(struct rw_attempt *attempt, int64_t now_ns, bool last)
     /* Lateness counts from the newest rank, so that a backlog on all of them loses nothing. */
     int64_t lateness_ns = rw_max(LATENESS_NS, LATENESS_STEPS * period_ns(attempt));
     int64_t overdue_ns = full ? newest_ns : newest_ns - lateness_ns;
+    if (attempt->catching_up && !full)
+        overdue_ns = rw_min(overdue_ns, sure_ns);
     int64_t until_ns = rw_max(sure_ns, overdue_ns);
     count_steps(attempt, until_ns, false);
     if (full || attempt->accounted_ns || !rw_steps_learning(&attempt->steps)) {

@@ -205,6 +205,8 @@ struct rw_attempt {
     struct rw_blind_spot blind;
     size_t queued;
     int64_t announced_ns; /* when its first rank was */
+    int64_t resumed_ns;   /* when the coordinator last came back, or 0 */
+    bool catching_up;     /* some hosts have not yet sent all from before that */
     bool gathered;        /* all ranks were seen, or the rest are given up on */
     bool finishing;       /* no more comes */
     bool finished;        /* and all is accounted for */

@@ -61,8 +61,9 @@ void rw_model_destroy(struct rw_model *model)
     rw_map_clear(&model->agent_index, NULL);
     rw_map_clear(&model->attempt_index, NULL);
     ZSTD_freeDCtx(model->expander);
-    void *owned[] = {model->attempts.items, model->agents.items, model->events, model->job,
-                     model->command,        model->coordinator,  model->prefix, model};
+    void *owned[] = {
+        model->attempts.items, model->agents.items, model->events, model->job,    model->command,
+        model->coordinator,    model->prefix,       model->name,   model->source, model};
     for (size_t i = 0; i < RW_COUNT_OF(owned); i++)
         free(owned[i]);
 }
@@ -132,7 +133,8 @@ static struct rw_placement take_probes(struct rw_model *model, struct rw_agent *
             placement.jumped |= rw_clock_add(agent->clock, probe->sent_ns, probe->coordinator_ns,
                                              probe->sent_ns + probe->round_trip_ns);
     }
-    agent->jumps += placement.jumped;
+    agent->jumps += placement.jumped && !agent->jump_expected;
+    agent->jump_expected &= !placement.jumped;
     placement.known = rw_clock_at(agent->clock, model->now_ns, &placement.estimate) &&
                       in_range(placement.estimate.error_ns);
     placement.anchor_ns = model->now_ns + placement.estimate.offset_ns;
@@ -192,6 +194,19 @@ static void advance(struct rw_model *model, bool last)
         rw_attempt_advance(model->attempts.items[i], model->now_ns, last);
 }
 
+static void resume(struct rw_model *model, const Rw__JobResume *message)
+{
+    if (model->ended) {
+        model->stopped_ns = model->exit_status = 0;
+        model->aborted = false;
+    }
+    model->ended = model->lapsed = false;
+    for (size_t i = 0; i < model->agents.count; i++)
+        model->agents.items[i]->jump_expected |= message->new_clock;
+    for (size_t i = 0; i < model->attempts.count; i++)
+        model->attempts.items[i]->resumed_ns = model->now_ns;
+}
+
 static struct rw_settings settings_of(const Rw__SegmentStart *start)
 {
     return (struct rw_settings){in_range(start->hang_timeout_ns) ? start->hang_timeout_ns : 0,
@@ -215,6 +230,8 @@ void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *fra
         model->command = rw_printable(frame->segment->command, MAX_COMMAND_BYTES);
         model->coordinator = rw_printable(frame->segment->coordinator, RW_MAX_TEXT_BYTES);
         model->prefix = rw_printable(frame->segment->prefix, RW_MAX_TEXT_BYTES);
+        model->name = rw_printable(frame->segment->name, RW_MAX_TEXT_BYTES);
+        model->source = rw_printable(frame->segment->source, RW_MAX_TEXT_BYTES);
         model->started_unix_s = frame->segment->started_unix_s;
         model->settings = settings_of(frame->segment);
         model->imported = frame->segment->imported;
@@ -225,6 +242,10 @@ void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *fra
                 (struct rw_import_gap){rw_printable(frame->import_gap->kind, RW_MAX_TEXT_BYTES),
                                        rw_printable(frame->import_gap->text, MAX_COMMAND_BYTES),
                                        frame->import_gap->limits_verdict});
+    if (frame->resume)
+        resume(model, frame->resume);
+    if (frame->lapse)
+        model->ended = model->lapsed = true;
     if (frame->batch)
         take_batch(model, frame->batch);
     if (frame->stop) {

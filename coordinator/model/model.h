@@ -18,6 +18,7 @@ struct rw_agent {
     int64_t first_ns; /* when its first and latest batches came */
     int64_t last_ns;
     uint32_t jumps;
+    bool jump_expected; /* as the coordinator's clock was set */
     bool has_ranks;
     struct rw_map processes; /* to struct rw_membership */
 };
@@ -34,15 +35,18 @@ struct rw_import_gap {
 };
 
 struct rw_model {
-    char *job; /* these four are NULL until a segment's first frame has come */
+    char *job; /* these six are NULL until a segment's first frame has come */
     char *command;
     char *coordinator;
     char *prefix;
+    char *name;
+    char *source;
     int64_t started_unix_s;
     double carbon_g_per_kwh;
     int64_t first_ns;
     int64_t now_ns;
     bool ended;
+    bool lapsed; /* it has ended, with no status known */
     int exit_status;
     int64_t stopped_ns; /* when the job was last told to stop as a whole, or 0 */
     bool aborted;       /* for a hang */

@@ -189,6 +189,10 @@ static void report_job(const struct rw_model *model, const Rw__AttemptReport *lo
         job->id = rw_draft_text(draft, "%s", model->job);
         job->command = rw_draft_text(draft, "%s", model->command);
         job->started = rw_draft_date(draft, model->started_unix_s);
+        if (*model->source) {
+            job->name = rw_draft_text(draft, "%s", model->name);
+            job->source = rw_draft_text(draft, "%s", model->source);
+        }
     }
     if (!model->imported || model->now_ns > model->first_ns)
         RW_SET(job, duration_s, rw_seconds((double)(model->now_ns - model->first_ns)));

@@ -28,6 +28,8 @@
 struct queued {
     struct queued *next;
     Rw__Batch batch;
+    struct rw_job_tag tag;
+    Rw__JobTag tag_message;
     Rw__Probe probes[RW_PROBER_KEPT];
     Rw__Probe *probe_list[RW_PROBER_KEPT];
     uint8_t body[];
@@ -52,7 +54,12 @@ struct rw_link {
     uint64_t acknowledged;
     int64_t hang_timeout_ns;
     bool told_to_end;
+    bool standing;
+    int64_t lead_ns; /* of the coordinator's clock, roughly */
     int64_t quiet_ns;
+    bool leaving;
+    struct rw_job_tag tag;
+    const char *command; /* NULL while there is no tag */
 };
 
 static void set_int(void *socket, int option, int value)
@@ -172,6 +179,7 @@ static void attach_probes(struct rw_link *link, struct queued *entry)
 {
     if (entry->batch.probes)
         return;
+    entry->batch.made_ns += entry->batch.tag ? link->lead_ns : 0;
     entry->batch.probes = entry->probe_list;
     entry->batch.n_probes = rw_prober_take(&link->prober, entry->probes);
     for (size_t i = 0; i < entry->batch.n_probes; i++)
@@ -204,6 +212,9 @@ static void send_ping(struct rw_link *link)
     message.ping_ns = rw_monotonic_ns();
     if (!rw_prober_ping(&link->prober, message.ping_ns))
         return;
+    Rw__JobTag tag = rw_tag_message(&link->tag);
+    message.agent = link->agent;
+    message.tag = link->command && !link->acknowledged ? &tag : NULL;
     for (int i = 0; i < link->socket_count; i++)
         send_message(link->sockets[i], &message);
 }
@@ -224,7 +235,12 @@ static bool receive(struct rw_link *link, int index)
         if (link->sockets[--link->socket_count] != socket)
             zmq_close(link->sockets[link->socket_count]);
     link->sockets[link->socket_count++] = socket;
+    /* A coordinator that was away should not have to sit out the wait that has grown meanwhile. */
+    if (link->heard_ns && now_ns - link->heard_ns > ALIVE_NS)
+        link->resend_ns = rw_min(link->resend_ns, now_ns + RESEND_NS);
     link->heard_ns = now_ns;
+    link->lead_ns = (int64_t)((uint64_t)message->pong_ns % RW_MAX_TIME_NS) - now_ns;
+    link->standing = message->standing;
     link->hang_timeout_ns = message->hang_timeout_ns;
     link->told_to_end |= message->end_job;
 
@@ -304,6 +320,15 @@ uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool l
     entry->batch.job = link->job;
     entry->batch.last = last;
     entry->batch.quiet_ns = link->quiet_ns;
+    entry->batch.leaving = link->leaving;
+    if (link->command) {
+        entry->tag = link->tag;
+        entry->tag_message = rw_tag_message(&entry->tag);
+        if (link->published == 1)
+            entry->tag_message.command = (char *)link->command;
+        entry->batch.tag = &entry->tag_message;
+        entry->batch.made_ns = rw_monotonic_ns();
+    }
     entry->batch.body = (ProtobufCBinaryData){packed.len, entry->body};
     if (packed.len)
         memcpy(entry->body, packed.data, packed.len);
@@ -335,6 +360,22 @@ int64_t rw_link_hang_timeout_ns(const struct rw_link *link)
 bool rw_link_told_to_end(const struct rw_link *link)
 {
     return link->told_to_end;
+}
+
+bool rw_link_standing(const struct rw_link *link)
+{
+    return link->standing;
+}
+
+void rw_link_set_leaving(struct rw_link *link, bool leaving)
+{
+    link->leaving = leaving;
+}
+
+void rw_link_set_tag(struct rw_link *link, const struct rw_job_tag *tag, const char *command)
+{
+    link->tag = *tag;
+    link->command = command;
 }
 
 void rw_link_set_quiet(struct rw_link *link, int64_t quiet_ns)

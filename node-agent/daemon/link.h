@@ -4,6 +4,7 @@
 #define RW_LINK_H
 
 #include "alloc.h"
+#include "job_tag.h"
 #include "key.h"
 #include "wire.pb-c.h"
 
@@ -31,8 +32,13 @@ uint64_t rw_link_acknowledged(const struct rw_link *link);
 /* What the coordinator said last. */
 int64_t rw_link_hang_timeout_ns(const struct rw_link *link);
 bool rw_link_told_to_end(const struct rw_link *link);
+bool rw_link_standing(const struct rw_link *link);
 
 /* For the batches that follow: see wire.proto. */
 void rw_link_set_quiet(struct rw_link *link, int64_t quiet_ns);
+void rw_link_set_leaving(struct rw_link *link, bool leaving);
+
+/* Copies `tag`; `command` must outlive the link. */
+void rw_link_set_tag(struct rw_link *link, const struct rw_job_tag *tag, const char *command);
 
 #endif

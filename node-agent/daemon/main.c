@@ -7,6 +7,7 @@
 #include "link.h"
 #include "nvml.h"
 #include "samplers.h"
+#include "tagger.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -38,6 +39,9 @@
 #define LAST_ACK_NS (3 * RW_SECOND)
 #define FIRST_ANSWER_NS RW_SECOND
 
+/* The same for `serve`, which may be restarting. */
+#define STANDING_LAST_ACK_NS (30 * RW_SECOND)
+
 /* A rank of a job that is ended for a hang has this long to act on SIGTERM. */
 #define GRACE_NS (3 * RW_SECOND)
 
@@ -46,6 +50,7 @@
 struct agent {
     struct rw_link *link;
     struct rw_clients clients;
+    struct rw_tagger tagger;
     struct rw_samplers samplers;
     bool samples_gpus;
     struct rw_host_sampler host;
@@ -73,6 +78,7 @@ static uint64_t publish(struct agent *agent, bool last)
     body.host = rw_host_name(agent->system.nodename);
 
     int64_t progress_ns = 0;
+    bool leaving = true;
     body.processes = rw_arena_alloc(arena, clients->list.count * sizeof(Rw__Process *));
     for (size_t i = 0; i < clients->list.count; i++) {
         struct rw_client *client = &clients->list.items[i];
@@ -82,7 +88,9 @@ static uint64_t publish(struct agent *agent, bool last)
         body.processes[body.n_processes++] =
             rw_process_take(client->process, has_ended(client), arena);
         progress_ns = rw_max(progress_ns, rw_process_vitals(client->process)->progress_ns);
+        leaving &= client->dead || rw_process_exiting(client->process);
     }
+    rw_link_set_leaving(agent->link, leaving);
     rw_link_set_quiet(agent->link, progress_ns ? rw_monotonic_ns() - progress_ns : 0);
     if (agent->samples_gpus)
         rw_samplers_attach(&agent->samplers, &body, clients, arena);
@@ -119,7 +127,9 @@ static int64_t drain(struct agent *agent)
     struct rw_anchor now = rw_anchor_now();
     rw_timebase_add(&agent->timebase, now);
     bool alive = rw_link_alive(agent->link);
-    bool urgent = agent->notices_sent < agent->clients.notice_count;
+    /* The first batch decides whose job this is. */
+    bool urgent = agent->notices_sent < agent->clients.notice_count &&
+                  (agent->clients.processes_seen || !agent->tagger.tag.provisional);
     /* Uneven, so that glances do not keep to one phase of the step. */
     int64_t calm_ns = CALM_DRAIN_NS - (int64_t)(rw_mix(0, now.ns) % (CALM_DRAIN_NS / 2));
     int64_t sleep_ns = agent->clients.processes_seen ? calm_ns : IDLE_NS;
@@ -168,11 +178,12 @@ static void finish(struct agent *agent)
         return;
 
     uint64_t last = publish(agent, true), acknowledged = 0;
-    int64_t deadline_ns = rw_monotonic_ns() + LAST_ACK_NS;
+    int64_t patience_ns = rw_link_standing(agent->link) ? STANDING_LAST_ACK_NS : LAST_ACK_NS;
+    int64_t deadline_ns = rw_monotonic_ns() + patience_ns;
     while (acknowledged < last && rw_monotonic_ns() < deadline_ns) {
         rw_link_wait(agent->link, rw_monotonic_ns() + IDLE_NS, -1);
         if (rw_link_acknowledged(agent->link) > acknowledged)
-            deadline_ns = rw_monotonic_ns() + LAST_ACK_NS;
+            deadline_ns = rw_monotonic_ns() + patience_ns;
         acknowledged = rw_link_acknowledged(agent->link);
     }
 }
@@ -224,9 +235,14 @@ int main(int argc, char **argv)
     agent.link = rw_link_create(addresses, job ? job : "", &key);
     if (!agent.link)
         return 1;
+    rw_tagger_init(&agent.tagger);
+    if (agent.tagger.known)
+        rw_link_set_tag(agent.link, &agent.tagger.tag, agent.tagger.command);
 
     for (;;) {
         rw_clients_update(&agent.clients, rw_link_established(agent.link));
+        if (rw_tagger_update(&agent.tagger, &agent.clients))
+            rw_link_set_tag(agent.link, &agent.tagger.tag, agent.tagger.command);
         int64_t sleep_ns = drain(&agent);
         if (agent.clients.list.count == 0)
             break;

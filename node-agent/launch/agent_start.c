@@ -36,8 +36,12 @@ static void format_name(char name[RW_AGENT_NAME_BYTES], const char *step)
     const char *key = getenv(RW_ENV_KEY);
     char public_key[17];
     snprintf(public_key, sizeof(public_key), "%s", key ? key : "");
-    const char *parts[] = {public_key, getenv(RW_ENV_JOB), getenv(RW_ENV_COORDINATOR),
-                           rw_host_name(system.nodename), clock};
+    const char *parts[] = {public_key,
+                           getenv(RW_ENV_JOB),
+                           getenv(RW_ENV_COORDINATOR),
+                           rw_host_name(system.nodename),
+                           clock,
+                           getenv(RW_ENV_JOB_TAG)};
     uint64_t hash = 0;
     for (size_t i = 0; i < RW_COUNT_OF(parts); i++)
         hash = rw_mix_text(rw_mix(hash, i), parts[i]);
@@ -69,8 +73,9 @@ static void close_from(int first)
 static bool is_inherited(const char *entry)
 {
     static const char *const names[] = {
-        RW_ENV_COORDINATOR "=", RW_ENV_KEY "=",     RW_ENV_JOB "=",  RW_ENV_NO_GPU "=",
-        RW_ENV_HOST "=",        "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
+        RW_ENV_COORDINATOR "=", RW_ENV_KEY "=",    RW_ENV_JOB "=",
+        RW_ENV_JOB_TAG "=",     RW_ENV_NO_GPU "=", RW_ENV_HOST "=",
+        "LD_LIBRARY_PATH=",     "ASAN_OPTIONS=",   "UBSAN_OPTIONS="};
     for (size_t i = 0; i < RW_COUNT_OF(names); i++)
         if (strncmp(entry, names[i], strlen(names[i])) == 0)
             return true;

@@ -52,7 +52,7 @@ void rw_adopt_forwarded_variables(void)
         RW_ENV_FORWARDED RW_ENV_JOB,          RW_ENV_FORWARDED RW_ENV_RING_EVENTS,
         RW_ENV_FORWARDED RW_ENV_SAMPLE_EVERY, RW_ENV_FORWARDED RW_ENV_TENSORS,
         RW_ENV_FORWARDED RW_ENV_HISTORY,      RW_ENV_FORWARDED RW_ENV_NO_PYTORCH,
-        RW_ENV_FORWARDED RW_ENV_NO_GPU};
+        RW_ENV_FORWARDED RW_ENV_NO_GPU,       RW_ENV_FORWARDED RW_ENV_JOB_TAG};
     for (size_t i = 0; i < RW_COUNT_OF(forwarded); i++) {
         const char *value = getenv(forwarded[i]);
         if (value)
