@@ -80,7 +80,10 @@ static void check(struct rw_database *database, int result)
         fail_to_use(database, "another process keeps it locked");
         break;
     case SQLITE_READONLY:
-        fail_to_use(database, "no permission to write to it and to its folder");
+        fail_to_use(database,
+                    database->access == RW_TO_READ
+                        ? "a writer was killed, and $TMPDIR has no room to undo its change"
+                        : "no permission to write to it and to its folder");
         break;
     default:
         fail_to_use(database, system_error ? strerror(system_error) : reason);
@@ -171,13 +174,14 @@ static int wait_for_lock(void *pointer, int tries)
     return now_ns < database->deadline_ns;
 }
 
-/* Returns the result of the first read, which takes the lock and undoes what a killed writer left.
- */
-static int open_file(struct rw_database *database, const char *path)
+/* Returns the result of the first read, which takes the lock. With `writable` that also undoes what
+ * a killed writer left. */
+static int open_file(struct rw_database *database, const char *path, bool writable)
 {
-    /* With a slash first, no name passes for a URI. A file that cannot be written is read. */
+    /* With a slash first, no name passes for a URI. */
     char *name = rw_format("%s%s", *path == '/' ? "" : "./", path);
-    int result = sqlite3_open_v2(name, &database->handle, SQLITE_OPEN_READWRITE, NULL);
+    int result = sqlite3_open_v2(name, &database->handle,
+                                 writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY, NULL);
     free(name);
     if (result != SQLITE_OK)
         return result;
@@ -220,7 +224,7 @@ static bool copy_file(const char *from, const char *to, const char *suffix)
     return moved == 0;
 }
 
-/* A reader that may not write cannot undo a killed writer's half of a change. It does so in a copy,
+/* A reader writes nothing, so it undoes a killed writer's half of a change in a copy,
  * which is sound if nobody took the journal away meanwhile. */
 static int open_copy(struct rw_database *database)
 {
@@ -237,7 +241,7 @@ static int open_copy(struct rw_database *database)
                  copy_file(database->path, copy, "-journal") &&
                  copy_file(database->path, copy, "") && stat(journal, &after) == 0 &&
                  memcmp(&before.st_ctim, &after.st_ctim, sizeof(before.st_ctim)) == 0;
-    int result = open_file(database, sound ? copy : database->path);
+    int result = open_file(database, sound ? copy : database->path, sound);
     free(folder);
     free(journal);
     free(copy);
@@ -335,7 +339,7 @@ void rw_database_begin(struct rw_database *database, const char *state, enum rw_
                              .error = error};
     if (!find_file(database, state))
         return;
-    int result = open_file(database, database->path);
+    int result = open_file(database, database->path, access != RW_TO_READ);
     if (result == SQLITE_READONLY_ROLLBACK && access == RW_TO_READ)
         result = open_copy(database);
     check(database, result);

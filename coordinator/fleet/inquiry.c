@@ -134,7 +134,7 @@ static bool set_guilty_hosts_apart(struct rw_fleet_inquiry *inquiry)
 static bool is_doubtful(const struct rw_case *own)
 {
     if (!rw_may_follow_rank(own->symptom) || 2 * own->blames >= own->launches ||
-        own->chance <= DOUBTFUL)
+        own->chance <= DOUBTFUL || (own->placings == 1 && own->blames >= STEADY_BLAMES))
         return true;
     const struct rw_charge *end = own->charges + own->charge_count;
     return own->charge_count > 1 && !own->clean_jobs && rw_is_evidence(end - 1) &&

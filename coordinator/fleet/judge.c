@@ -9,9 +9,10 @@
 /* A writer's clock can be this far ahead of the reader's. */
 #define AHEAD_S 86400
 
-/* So many of the first hosts list their latest runs. */
+/* So many of the first hosts list their latest runs, with few of the sweeps that they passed. */
 #define HOSTS_WITH_RUNS 64
-#define MOST_RUNS 20
+#define MOST_RUNS 14
+#define MOST_PASSED_SWEEPS 3
 #define MOST_RANKS 32
 
 struct standing {
@@ -27,9 +28,7 @@ static int compare_cases(const struct rw_case *a, const struct rw_case *b)
         return a->status < b->status ? -1 : 1;
     if (rw_evidence_of(a) != rw_evidence_of(b))
         return rw_evidence_of(a) > rw_evidence_of(b) ? -1 : 1;
-    if (a->blames != b->blames)
-        return a->blames > b->blames ? -1 : 1;
-    return (a->charge_count < b->charge_count) - (a->charge_count > b->charge_count);
+    return (a->blames < b->blames) - (a->blames > b->blames);
 }
 
 static int compare_standings(const void *left, const void *right)
@@ -71,11 +70,24 @@ static void add_run(Rw__HostHistory *history, const struct rw_result *result,
     RW_APPEND(draft, history, runs, run);
 }
 
+/* The indexes of the results to list, the newest first. Returns their number. */
+static size_t choose_runs(const struct rw_fleet_host *host, size_t chosen[MOST_RUNS])
+{
+    size_t count = 0, passed = 0;
+    for (size_t i = host->results.count; i-- > 0 && count < MOST_RUNS;) {
+        const struct rw_result *result = &host->results.items[i];
+        if (!result->launch->sweep || result->faults || passed++ < MOST_PASSED_SWEEPS)
+            chosen[count++] = i;
+    }
+    return count;
+}
+
 static void tell_runs(const struct standing *standing, bool listed, struct rw_draft *draft)
 {
     Rw__HostHistory *history = standing->history;
-    size_t cursors[RW_SYMPTOM_COUNT] = {0}, count = standing->host->results.count;
-    for (size_t i = 0; i < count; i++) {
+    size_t cursors[RW_SYMPTOM_COUNT] = {0}, chosen[MOST_RUNS];
+    size_t left = listed ? choose_runs(standing->host, chosen) : 0;
+    for (size_t i = 0; i < standing->host->results.count; i++) {
         const struct rw_result *result = &standing->host->results.items[i];
         const struct rw_charge *charge = charge_in(standing, result, cursors);
         bool sweep = result->launch->sweep, blamed = charge && rw_is_evidence(charge);
@@ -87,8 +99,10 @@ static void tell_runs(const struct standing *standing, bool listed, struct rw_dr
         for (const struct rw_fault *fault = result->faults; blamed && fault; fault = fault->next)
             if (!fault->jobs_own && !isnan(fault->lost_rank_s))
                 history->lost_rank_hours += fault->lost_rank_s / 3600;
-        if (listed && i + MOST_RUNS >= count)
+        if (left && chosen[left - 1] == i) {
             add_run(history, result, charge, draft);
+            left--;
+        }
     }
 }
 
@@ -162,7 +176,9 @@ static struct standing stand(const struct rw_fleet_host *host,
         standing.cases[symptom] = own;
         /* A GPU with no error says nothing of the rest of its host. */
         bool telling = own->charge_count || (symptom != RW_HOT_GPU && symptom != RW_GPU_ERRORS);
-        if (telling && compare_cases(own, standing.lead) < 0)
+        int order = compare_cases(own, standing.lead);
+        if (telling &&
+            (order < 0 || (order == 0 && own->charge_count > standing.lead->charge_count)))
             standing.lead = own;
     }
     return standing;

@@ -92,15 +92,24 @@ static double rate_elsewhere(const struct rw_fleet_inquiry *inquiry, const struc
     return fmin(1, fmax(blames[0] / fmax(1, launches[0]), blames[1] / fmax(1, launches[1])));
 }
 
-/* Ranks explain a charge only as well as the least often blamed of them. */
-static double least_rate(const struct rw_fleet_inquiry *inquiry, const struct rw_charge *charge)
+/* Ranks explain a charge only as well as the least often blamed of them. `known` keeps the rates.
+ */
+static double least_rate(const struct rw_fleet_inquiry *inquiry, const struct rw_charge *charge,
+                         struct rw_map *known)
 {
     const char *list = charge->ranks;
     double least = *list ? 1 : 0;
     for (struct rw_rank_run run; rw_ranks_next(&list, &run);) {
         for (int32_t rank = run.first; rank <= run.last && least > 0; rank++) {
             const struct rw_rank_charges *own = rw_map_get(&inquiry->by_rank, rank);
-            least = fmin(least, own ? rate_elsewhere(inquiry, charge, own) : 0);
+            uint64_t key =
+                rw_mix(rw_mix(charge->result->launch->workload, charge->host->index), rank);
+            double *rate = rw_map_get(known, key);
+            if (!rate) {
+                rw_map_put(known, key, rate = rw_calloc(1, sizeof(*rate)));
+                *rate = own ? rate_elsewhere(inquiry, charge, own) : 0;
+            }
+            least = fmin(least, *rate);
         }
     }
     return least;
@@ -108,12 +117,15 @@ static double least_rate(const struct rw_fleet_inquiry *inquiry, const struct rw
 
 void rw_rank_rates_update(struct rw_fleet_inquiry *inquiry)
 {
+    struct rw_map known = {0};
     for (size_t i = 0; inquiry->compared && i < inquiry->charges.count; i++)
         if (inquiry->charges.items[i].counts)
-            inquiry->charges.items[i].rank_rate = least_rate(inquiry, &inquiry->charges.items[i]);
+            inquiry->charges.items[i].rank_rate =
+                least_rate(inquiry, &inquiry->charges.items[i], &known);
+    rw_map_clear(&known, free);
 }
 
-/* Among the launches of one workload, or with NULL of all those in which the rank was blamed. */
+/* Among the launches of one workload, or with NULL among all. */
 static bool judge_among(const struct rw_fleet_inquiry *inquiry, const struct rw_rank_charges *rank,
                         const struct rw_launch *like, struct rw_rank_record *record)
 {

@@ -95,10 +95,9 @@ static const char *say_reasoning(const struct rw_case *own, struct rw_draft *dra
     if (own->status != RW_HOST_SUSPECT)
         return own->clean_jobs || own->clean_sweeps ? "" : " Chance explains that.";
     if (is_confounded(own))
-        return own->blames == 1
-                   ? " One job cannot tell a bad machine from a bad shard of data."
-                   : " With the same rank each time, rankwatch cannot tell the machine "
-                     "from that rank's work or data.";
+        return own->blames == 1 ? " One job cannot tell a bad machine from a bad shard of data."
+                                : " It held the same ranks each time, so rankwatch cannot tell the "
+                                  "machine from their work or data.";
     if (own->blames == 1)
         return " Once may have been passing.";
     return rw_draft_text(draft,
@@ -146,9 +145,11 @@ char *rw_describe_case(const struct rw_case *own, int64_t now_unix_s, struct rw_
                                                            own->launches, unit);
     if (rw_may_follow_rank(own->symptom))
         ranks = rw_draft_text(draft, ", as %s", say_blamed_ranks(own).text);
-    if (own->clean_jobs || own->clean_sweeps)
+    uint32_t clean_jobs = own->needed_jobs ? own->clean_jobs : 0;
+    uint32_t clean_sweeps = own->needed_sweeps ? own->clean_sweeps : 0;
+    if (clean_jobs || clean_sweeps)
         since = rw_draft_text(draft, " Since then it was clean in %s.",
-                              say_runs(own->clean_jobs, " and ", own->clean_sweeps, draft));
+                              say_runs(clean_jobs, " and ", clean_sweeps, draft));
     const struct rw_fault *fault = latest_of(own)->fault;
     int length = (int)strnlen(fault->title, 300);
     length -= length && fault->title[length - 1] == '.';

@@ -49,7 +49,7 @@ static void tell_losses(const struct rw_records *records, const bool *unhealthy,
         RW_SET(told, rank_hours, told->rank_hours + hours);
         RW_SET(told, on_unhealthy_hosts_rank_hours,
                told->on_unhealthy_hosts_rank_hours +
-                   (fault->host && unhealthy[fault->host->index] ? hours : 0));
+                   (fault->host && !fault->jobs_own && unhealthy[fault->host->index] ? hours : 0));
     }
     rw_map_clear(&losses, free);
     if (fleet->n_losses)

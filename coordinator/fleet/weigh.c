@@ -15,8 +15,7 @@
  * looks, which this factor pays for. */
 #define LATELY 4
 
-/* Each time that a host is blamed while a rank that was blamed there is clean, this many repeats of
- * that rank's blames count. */
+/* For each blame with other ranks in a like job, this many repeats of a rank's blames count. */
 #define REPEATS_BY_CROSSOVER 3
 
 /* A sound host's rate of a measured symptom is taken for twice what others show. Where they show
@@ -51,13 +50,15 @@ struct scales {
 
 static bool has_last_rank(const struct rw_charge *charge)
 {
-    return rw_ranks_have(charge->ranks, (int32_t)charge->result->launch->ranks - 1);
+    return rw_ranks_have(charge->result->ranks, (int32_t)charge->result->launch->ranks - 1);
 }
 
-/* In jobs of different sizes the last rank, like the first, often has work of its own. */
+/* What the host held counts, and not only what was blamed: its ranks can share a stage or a shard.
+ * In jobs of different sizes the last rank, like the first, often has work of its own. */
 bool rw_same_placing(const struct rw_charge *a, const struct rw_charge *b)
 {
-    return rw_ranks_meet(a->ranks, b->ranks) || (has_last_rank(a) && has_last_rank(b));
+    return rw_ranks_meet(a->ranks, b->result->ranks) || rw_ranks_meet(b->ranks, a->result->ranks) ||
+           (has_last_rank(a) && has_last_rank(b));
 }
 
 uint32_t rw_count_placings(const struct rw_case *own)
@@ -123,7 +124,8 @@ static void list_trials(struct scales *scales, const struct rw_case *own, bool a
 }
 
 /* A bad shard blames the same rank again and again, so that is no new evidence, unless the host was
- * also blamed in a like job that spared this rank. Returns how many newer hits had the rank. */
+ * also blamed in a like job in which it held other ranks. Returns how many newer hits had the rank.
+ */
 static size_t count_repeats(const struct scales *scales, size_t index, bool *counts)
 {
     const struct rw_charge *hit = scales->trials[index].hit;

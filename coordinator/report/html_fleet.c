@@ -42,7 +42,7 @@ void rw_html_fleet_facts(const Rw__Report *report, FILE *out)
 {
     const Rw__FleetReport *fleet = report->fleet;
     fprintf(out,
-            "<dl class=\"facts\">\n<div><dt>the last</dt><dd>%s</dd></div>\n"
+            "<dl class=\"facts\">\n<div><dt>looks back</dt><dd>%s</dd></div>\n"
             "<div><dt>as of</dt><dd>%s UTC</dd></div>\n<div><dt>hosts</dt><dd>%zu</dd></div>\n"
             "<div><dt>jobs</dt><dd>%u</dd></div>\n<div><dt>sweeps</dt><dd>%u</dd></div>\n",
             rw_say_span(fleet->to_unix_s - fleet->from_unix_s).text,

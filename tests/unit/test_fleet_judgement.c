@@ -112,6 +112,17 @@ static void a_blame_in_another_workload_does_not_free_a_rank(void **state)
     assert_status("suspect");
 }
 
+static void ranks_that_always_share_a_host_are_one_placing(void **state)
+{
+    (void)state;
+    for (int job = 0; job < 12; job++) {
+        fleet_launch(&fleet, (int[]){0, 1, 2, 3}, HOSTS, 4, 0);
+        fleet_fault(&fleet, "straggler", "compute", 4 + job % 4);
+    }
+    fleet_store(&fleet);
+    assert_status("suspect");
+}
+
 static void the_last_rank_is_one_rank_at_any_size(void **state)
 {
     (void)state;
@@ -422,6 +433,7 @@ int main(void)
         TEST(few_jobs_make_only_a_suspect),
         TEST(a_host_that_always_had_one_rank_cannot_be_judged),
         TEST(a_blame_in_another_workload_does_not_free_a_rank),
+        TEST(ranks_that_always_share_a_host_are_one_placing),
         TEST(the_last_rank_is_one_rank_at_any_size),
         TEST(slowness_that_follows_a_rank_names_no_host),
         TEST(a_bad_host_is_told_from_a_bad_shard_and_from_a_second_one),
