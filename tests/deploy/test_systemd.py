@@ -15,7 +15,7 @@ from slurm import SYSTEM_PATH, USER
 
 # What systemd and the units need to set up their sandboxes. Nothing here reaches the kernel's
 # settings, modules or clock.
-CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER KILL MKNOD NET_ADMIN SETGID SETPCAP SETUID SYS_ADMIN"
+CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER KILL NET_ADMIN SETGID SETPCAP SETUID SYS_ADMIN SYS_CHROOT"
 
 
 @pytest.mark.parametrize("unit", sorted(DEPLOY.glob("systemd/*.service")), ids=lambda p: p.stem)
