@@ -309,6 +309,8 @@ static void scout(struct rw_link *link, Rw__NetworkSample *sample, struct rw_are
 uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool last,
                          struct rw_arena *arena)
 {
+    if (body->n_processes)
+        link->prober.calm = rw_link_calm(body->processes[0]->world_size / (int)body->n_processes);
     if (body->network)
         scout(link, body->network, arena);
     ProtobufCBinaryData packed = rw_body_compress(link->compressor, body, arena);
@@ -345,6 +347,11 @@ uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool l
         link->unsent = entry;
     send_batches(link, rw_monotonic_ns());
     return link->published;
+}
+
+int64_t rw_link_interval_ns(const struct rw_link *link)
+{
+    return RW_BATCH_NS * rw_max(1, link->prober.calm);
 }
 
 uint64_t rw_link_acknowledged(const struct rw_link *link)

@@ -10,6 +10,15 @@
 
 #include <stdbool.h>
 
+#define RW_BATCH_NS (200 * RW_MS)
+
+/* How many times more rarely the agents of a job with so many hosts send batches and probe their
+ * clocks. Each message costs the coordinator as much as a hundred events do. */
+static inline int rw_link_calm(int hosts)
+{
+    return (int)rw_max(1, rw_min(4, hosts / 256));
+}
+
 /* `addresses` is a list of HOST:PORT with commas; the first to answer is kept. NULL when none can
  * be used. */
 struct rw_link *rw_link_create(const char *addresses, const char *job, const struct rw_key *key);
@@ -26,6 +35,9 @@ bool rw_link_alive(const struct rw_link *link);
  * cap on memory the oldest batches are lost, which the coordinator sees from the numbers. */
 uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool last,
                          struct rw_arena *arena);
+
+/* The time until the next batch, as the latest one's job calls for. */
+int64_t rw_link_interval_ns(const struct rw_link *link);
 
 uint64_t rw_link_acknowledged(const struct rw_link *link);
 

@@ -31,7 +31,6 @@
 /* One drain of all processes reads no more, so that a batch stays below RW_MAX_BATCH_BYTES. */
 #define DRAIN_EVENTS (1U << 19)
 
-#define BATCH_NS (200 * RW_MS)
 #define BATCH_EVENTS (1U << 16)
 
 /* At the end, how long to wait for a coordinator that has stopped acknowledging, and for one that
@@ -117,7 +116,7 @@ static uint64_t publish(struct agent *agent, bool last)
     }
     rw_arena_clear(arena);
     agent->batch_events = 0;
-    agent->batch_due_ns = rw_monotonic_ns() + BATCH_NS;
+    agent->batch_due_ns = rw_monotonic_ns() + rw_link_interval_ns(agent->link);
     return number;
 }
 

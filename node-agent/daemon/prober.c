@@ -51,13 +51,15 @@ void rw_prober_pong(struct rw_prober *prober, int64_t ping_ns, int64_t pong_ns, 
     if (ping_ns != prober->open_ping_ns)
         return;
 
-    bool early = prober->rounds < EARLY_ROUNDS;
+    bool large = prober->calm > 1, early = prober->rounds < (large ? 1 : EARLY_ROUNDS);
     prober->next_ns = now_ns;
-    int pings = early ? EARLY_PINGS : LATER_PINGS;
+    int pings = early && !large ? EARLY_PINGS : LATER_PINGS;
     if (++prober->answers < (prober->local && prober->rounds > 1 ? LOCAL_PINGS : pings))
         return;
     keep_best(prober);
-    prober->next_ns += early ? FIRST_PAUSE_NS << prober->rounds : LATER_PAUSE_NS;
+    prober->next_ns += large   ? prober->calm * LATER_PAUSE_NS
+                       : early ? FIRST_PAUSE_NS << prober->rounds
+                               : LATER_PAUSE_NS;
     prober->rounds += early;
     prober->answers = 0;
 }

@@ -23,6 +23,7 @@ struct rw_prober {
     int64_t next_ns; /* no ping before this */
     int64_t open_ping_ns;
     bool local; /* the coordinator is on this host, so a few pings do */
+    int calm;   /* see rw_link_calm(); 0 is 1 */
     int rounds;
     int answers;                  /* in this round */
     struct rw_round_trip best[2]; /* the quickest way out and the quickest way back */

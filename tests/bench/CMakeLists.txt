@@ -13,3 +13,6 @@ target_link_libraries(blame_simply PRIVATE rw_model rw_ingest)
 
 add_executable(fleets fleets.c)
 target_link_libraries(fleets PRIVATE test_fleet_jobs)
+
+add_executable(scale_job scale/main.c scale/agents.c scale/cluster.c scale/grid.c)
+target_link_libraries(scale_job PRIVATE test_support rw_daemon rw_ingest)
