@@ -1,0 +1,142 @@
+#include "sweep_socket.h"
+
+#include "addresses.h"
+#include "codec.h"
+#include "gate.h"
+#include "say.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+/* So that a flood cannot keep the sweep from its deadline. */
+#define TURN_NS (200 * RW_MS)
+#define LINGER_MS 100
+
+struct route {
+    size_t size;
+    char identity[32];
+};
+
+static bool listen_at(struct rw_sweep_socket *socket, const struct rw_options *options,
+                      const struct rw_addresses *addresses, const uint8_t *secret)
+{
+    socket->context = zmq_ctx_new();
+    socket->router = socket->context ? zmq_socket(socket->context, ZMQ_ROUTER) : NULL;
+    if (socket->router && socket->key.secure)
+        socket->gate = rw_gate_open(socket->context, socket->router, secret);
+    if (!socket->router || (socket->key.secure && !socket->gate))
+        return false;
+    rw_socket_set(socket->router, ZMQ_LINGER, LINGER_MS);
+    rw_socket_set(socket->router, ZMQ_BACKLOG, SOMAXCONN);
+    rw_socket_set(socket->router, ZMQ_IPV6, addresses->items[0][0] == '[');
+    zmq_setsockopt(socket->router, ZMQ_MAXMSGSIZE, &(int64_t){RW_MAX_PROBE_MESSAGE_BYTES},
+                   sizeof(int64_t));
+    char endpoint[128];
+    snprintf(endpoint, sizeof(endpoint), "tcp://%s:%" PRIu64,
+             options->address ? addresses->items[0] : "*", options->port);
+    if (zmq_bind(socket->router, endpoint) < 0 ||
+        zmq_getsockopt(socket->router, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof(endpoint)}) < 0)
+        return false;
+    for (size_t i = 0; i < addresses->count; i++) {
+        char *longer = rw_format("%s%s%s%s", i ? socket->addresses : "", i ? "," : "",
+                                 addresses->items[i], strrchr(endpoint, ':'));
+        free(socket->addresses);
+        socket->addresses = longer;
+    }
+    return true;
+}
+
+bool rw_sweep_socket_open(struct rw_sweep_socket *socket, const struct rw_options *options)
+{
+    struct rw_addresses addresses = rw_addresses_find(options->address);
+    uint8_t secret[RW_CURVE_BYTES];
+    if (addresses.count == 0) {
+        rw_say("--address is '%s', and must be an address, name or interface of this machine",
+               options->address ? options->address : "not set");
+        return false;
+    }
+    if (!options->insecure && rw_key_generate(&socket->key, secret) < 0) {
+        rw_say("this ZeroMQ cannot encrypt; install one with CURVE, or give --insecure");
+        return false;
+    }
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = (rlim_t)rw_max((int64_t)files.rlim_cur,
+                                        rw_min((int64_t)files.rlim_max, 2 * RW_MAX_SWEPT_RANKS));
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    if (listen_at(socket, options, &addresses, secret))
+        return true;
+    rw_say("cannot listen on --port %" PRIu64 ": %s", options->port, zmq_strerror(errno));
+    return false;
+}
+
+void rw_sweep_socket_close(struct rw_sweep_socket *socket)
+{
+    if (socket->router)
+        zmq_close(socket->router);
+    if (socket->gate)
+        zmq_close(socket->gate);
+    if (socket->context)
+        zmq_ctx_term(socket->context);
+    rw_map_clear(&socket->routes, free);
+    free(socket->addresses);
+}
+
+/* A probe that connects again has a new identity. */
+static void take(struct rw_sweep_socket *socket, struct rw_sweep *sweep, zmq_msg_t *identity,
+                 zmq_msg_t *body)
+{
+    int64_t wall_ns = rw_clock_ns(CLOCK_REALTIME);
+    struct rw_arena arena = {0};
+    const Rw__FromProbe *message =
+        rw_unpack(&rw__from_probe__descriptor, zmq_msg_data(body), zmq_msg_size(body), &arena);
+    struct route *route = message ? rw_map_get(&socket->routes, message->probe) : NULL;
+    if (message && !route && socket->routes.count < RW_MAX_SWEPT_RANKS)
+        rw_map_put(&socket->routes, message->probe, route = rw_calloc(1, sizeof(*route)));
+    if (route && zmq_msg_size(identity) <= sizeof(route->identity)) {
+        route->size = zmq_msg_size(identity);
+        memcpy(route->identity, zmq_msg_data(identity), route->size);
+        rw_sweep_hear(sweep, message, rw_monotonic_ns(), wall_ns);
+    }
+    rw_arena_clear(&arena);
+}
+
+void rw_sweep_socket_serve(struct rw_sweep_socket *socket, struct rw_sweep *sweep, int timeout_ms,
+                           int fd)
+{
+    zmq_pollitem_t items[] = {
+        {.socket = socket->router, .events = ZMQ_POLLIN},
+        {.fd = fd, .events = fd >= 0 ? ZMQ_POLLIN : 0},
+        {.socket = socket->gate, .events = ZMQ_POLLIN},
+    };
+    zmq_poll(items, socket->gate ? 3 : 2, timeout_ms);
+    int64_t until_ns = rw_monotonic_ns() + TURN_NS;
+    for (bool more = true; more && rw_monotonic_ns() < until_ns;) {
+        more = socket->gate && zmq_poll(&items[2], 1, 0) > 0;
+        if (more)
+            rw_gate_answer(socket->gate, &socket->key);
+        zmq_msg_t parts[2];
+        size_t count = rw_receive_parts(socket->router, parts, RW_COUNT_OF(parts));
+        if (count == RW_COUNT_OF(parts))
+            take(socket, sweep, &parts[0], &parts[1]);
+        zmq_msg_close(&parts[0]);
+        zmq_msg_close(&parts[1]);
+        more |= count > 0;
+    }
+}
+
+void rw_sweep_socket_send(struct rw_sweep_socket *socket, uint64_t probe, Rw__ToProbe *message)
+{
+    const struct route *route = rw_map_get(&socket->routes, probe);
+    struct rw_arena arena = {0};
+    message->wall_ns = rw_clock_ns(CLOCK_REALTIME);
+    ProtobufCBinaryData packed = rw_pack(&message->base, &arena);
+    if (route &&
+        zmq_send(socket->router, route->identity, route->size, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
+        zmq_send(socket->router, packed.data, packed.len, ZMQ_DONTWAIT);
+    rw_arena_clear(&arena);
+}

@@ -1,0 +1,39 @@
+/* A sweep's report under construction, for the files that add to it. */
+#ifndef RW_SWEEP_VERDICT_H
+#define RW_SWEEP_VERDICT_H
+
+#include "state.h"
+
+/* One gap, and the hosts that it is true of. */
+struct rw_remark {
+    const char *kind;
+    const char *text;
+    bool limits;
+    RW_VECTOR(const char *) hosts;
+};
+
+struct rw_verdict {
+    struct rw_sweep *sweep;
+    struct rw_draft *draft;
+    RW_VECTOR(struct rw_remark) remarks;
+    struct rw_map in_doubt; /* the hosts of remarks that limit the verdict, by name */
+    bool broken;            /* the launch or the probes failed */
+};
+
+/* Says of a host what was not seen or not judged. Hosts with the same words share a gap. */
+void rw_remark(struct rw_verdict *verdict, const char *host, const char *kind, bool limits,
+               const char *format, ...) RW_PRINTF(5, 6);
+void rw_remarks_to_gaps(struct rw_verdict *verdict);
+
+/* a, b and 3 more */
+char *rw_list_names(struct rw_draft *draft, const char *const *names, size_t count);
+
+/* Adds a finding on one host, which may be NULL if it is not known. */
+Rw__Finding *rw_blame(struct rw_verdict *verdict, const char *host, const char *cause,
+                      enum rw_severity severity, const char *suggestion);
+
+void rw_judge_attendance(struct rw_verdict *verdict);
+void rw_judge_clocks(struct rw_verdict *verdict);
+void rw_judge_host(struct rw_verdict *verdict, const struct rw_swept *host);
+
+#endif
