@@ -15,7 +15,8 @@
 /* A probe speaks at least this often. */
 #define RW_BEAT_NS (500 * RW_MS)
 
-/* A probe that cannot take part prints this, its host, a space and why, for the launcher to carry. */
+/* A probe that cannot take part prints this, its host, a space and why, for the launcher to carry.
+ */
 #define RW_PROBE_MARK "rankwatch-probe: "
 
 /* How long a probe calls before it prints that it has no answer, and the words for that. */

@@ -2,6 +2,7 @@
 #ifndef RW_COMMANDS_H
 #define RW_COMMANDS_H
 
+#include "draft.h"
 #include "options.h"
 
 struct rw_command {
@@ -27,6 +28,9 @@ int rw_command_serve(const struct rw_options *options);
 int rw_command_keygen(const struct rw_options *options);
 int rw_command_health(const struct rw_options *options);
 int rw_command_sweep(const struct rw_options *options); /* `health` with a launcher */
+
+/* Prints and saves either report of `health`. */
+int rw_health_deliver(const struct rw_options *options, const Rw__Report *report);
 int rw_command_doctor(const struct rw_options *options);
 
 #endif

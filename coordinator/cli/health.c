@@ -32,7 +32,7 @@ static bool save_all(const Rw__Report *report, const char *folder)
            save(&rw_exclude_format, "exclude.txt", report, folder);
 }
 
-static int deliver(const struct rw_options *options, const Rw__Report *report)
+int rw_health_deliver(const struct rw_options *options, const Rw__Report *report)
 {
     bool saved = !options->folder || save_all(report, options->folder);
     options->format->render(report, stdout);
@@ -63,7 +63,7 @@ int rw_command_health(const struct rw_options *options)
     rw_draft_init(&draft);
     int status = RW_EXIT_USAGE;
     if (rw_fleet_report(options->state, options->since_ns / RW_SECOND, time(NULL), &draft, &error))
-        status = deliver(options, draft.report);
+        status = rw_health_deliver(options, draft.report);
     else
         rw_say("%s", error.text);
     rw_draft_clear(&draft);

@@ -1,10 +1,12 @@
 /* rankwatch health -- LAUNCHER... */
 #include "commands.h"
 #include "fleet.h"
+#include "folders.h"
 #include "launch.h"
 #include "say.h"
 #include "sweep_launcher.h"
 #include "sweep_socket.h"
+#include "words.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -55,6 +57,16 @@ static size_t find_past(void *sweeper, const char *host, const char *figure, dou
     return rw_fleet_past_values(((struct sweeper *)sweeper)->past, host, figure, values);
 }
 
+static bool can_write_to(const char *folder)
+{
+    int result = rw_make_folders(folder);
+    if (result == 0 && access(folder, W_OK) < 0)
+        result = -errno;
+    if (result < 0)
+        rw_say("cannot write to the folder %s: %s", folder, strerror(-result));
+    return result == 0;
+}
+
 /* All that can be known to fail is tried first, so that no sweep is made in vain. */
 static bool check_options(const struct rw_options *options, uint32_t *skipped)
 {
@@ -76,7 +88,7 @@ static bool check_options(const struct rw_options *options, uint32_t *skipped)
     else if (options->state && !rw_fleet_prepare(options->state, &error))
         rw_say("%s", error.text);
     else
-        return !options->folder || rw_prepare_output(options->folder);
+        return !options->folder || can_write_to(options->folder);
     return false;
 }
 
@@ -124,13 +136,9 @@ static int deliver(const struct sweeper *sweeper, uint64_t id, int64_t began_uni
         rw_say("%s", error.text);
         kept = false;
     }
-    kept &= !options->folder || rw_save_reports(report, options->folder);
-    options->format->render(report, stdout);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        rw_say("cannot write to stdout: %s", strerror(errno));
-        kept = false;
-    }
-    int status = !made || !kept ? RW_EXIT_USAGE : rw_report_fails(report, options->fail_on);
+    int status = rw_health_deliver(options, report);
+    if (!made || !kept)
+        status = RW_EXIT_USAGE;
     free(command);
     rw_draft_clear(&draft);
     return sweeper->stopped_by > 0 ? 128 + sweeper->stopped_by : status;
@@ -142,16 +150,16 @@ int rw_command_sweep(const struct rw_options *options)
     char own_host[HOST_NAME_MAX + 1] = "";
     gethostname(own_host, sizeof(own_host) - 1);
     int64_t began_ns = rw_monotonic_ns(), began_unix_s = time(NULL);
-    struct rw_sweep_config config = {
-        .began_ns = began_ns,
-        .deadline_ns = began_ns + options->sweep_timeout_ns - LEAVING_NS - STOPPING_NS - REPORTING_NS,
-        .folder = options->disk,
-        .network = options->network,
-        .own_host = own_host,
-        .send = send_to_probe,
-        .prepare_past = read_past,
-        .past = find_past,
-        .context = &sweeper};
+    struct rw_sweep_config config = {.began_ns = began_ns,
+                                     .deadline_ns = began_ns + options->sweep_timeout_ns -
+                                                    LEAVING_NS - STOPPING_NS - REPORTING_NS,
+                                     .folder = options->disk,
+                                     .network = options->network,
+                                     .own_host = own_host,
+                                     .send = send_to_probe,
+                                     .prepare_past = read_past,
+                                     .past = find_past,
+                                     .context = &sweeper};
     if (!check_options(options, &config.skipped))
         return RW_EXIT_USAGE;
     uint64_t random[2];

@@ -126,8 +126,8 @@ bool rw_launcher_start(struct rw_sweep_launcher *launcher, char **words, const c
     RW_VECTOR(const char *) all = {0};
     for (char **word = words; *word; word++)
         RW_PUSH(all, *word);
-    const char *tail[] = {"/bin/sh", "-c", GUARD, probe, addresses,
-                          key->secure ? NULL : "--insecure", NULL};
+    const char *tail[] = {
+        "/bin/sh", "-c", GUARD, probe, addresses, key->secure ? NULL : "--insecure", NULL};
     for (size_t i = needs_guard(words) ? 0 : 3; i < RW_COUNT_OF(tail); i++)
         RW_PUSH(all, tail[i]);
     set_variables(hosts, key);

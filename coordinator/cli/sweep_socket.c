@@ -38,7 +38,8 @@ static bool listen_at(struct rw_sweep_socket *socket, const struct rw_options *o
     snprintf(endpoint, sizeof(endpoint), "tcp://%s:%" PRIu64,
              options->address ? addresses->items[0] : "*", options->port);
     if (zmq_bind(socket->router, endpoint) < 0 ||
-        zmq_getsockopt(socket->router, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof(endpoint)}) < 0)
+        zmq_getsockopt(socket->router, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof(endpoint)}) <
+            0)
         return false;
     for (size_t i = 0; i < addresses->count; i++) {
         char *longer = rw_format("%s%s%s%s", i ? socket->addresses : "", i ? "," : "",
@@ -118,7 +119,7 @@ void rw_sweep_socket_serve(struct rw_sweep_socket *socket, struct rw_sweep *swee
     for (bool more = true; more && rw_monotonic_ns() < until_ns;) {
         more = socket->gate && zmq_poll(&items[2], 1, 0) > 0;
         if (more)
-            rw_gate_answer(socket->gate, &socket->key);
+            rw_gate_answer(socket->gate, rw_gate_is_job_key, &socket->key);
         zmq_msg_t parts[2];
         size_t count = rw_receive_parts(socket->router, parts, RW_COUNT_OF(parts));
         if (count == RW_COUNT_OF(parts))

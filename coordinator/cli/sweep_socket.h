@@ -21,8 +21,8 @@ struct rw_sweep_socket {
 bool rw_sweep_socket_open(struct rw_sweep_socket *socket, const struct rw_options *options);
 void rw_sweep_socket_close(struct rw_sweep_socket *socket);
 
-/* Waits up to `timeout_ms` for messages, which go to the sweep, or for `fd` to be readable unless it
- * is -1. */
+/* Waits up to `timeout_ms` for messages, which go to the sweep, or for `fd` to be readable unless
+ * it is -1. */
 void rw_sweep_socket_serve(struct rw_sweep_socket *socket, struct rw_sweep *sweep, int timeout_ms,
                            int fd);
 

@@ -3,7 +3,7 @@ set(page_style page/page.css page/pictures.css page/fleet.css)
 set(page_script
     page/words.js page/dom.js page/probe.js page/job.js page/chart.js page/table.js page/heat.js
     page/steps.js page/ranks.js page/timeline.js page/network.js page/profile.js page/training.js
-    page/machines.js page/hang.js page/figures.js page/evidence.js page/main.js)
+    page/machines.js page/hang.js page/figures.js page/evidence.js page/sweep.js page/main.js)
 add_custom_command(
   OUTPUT page_assets.c
   COMMAND ${CMAKE_COMMAND} "-DSTYLE=${page_style}" "-DSCRIPT=${page_script}"

@@ -65,7 +65,7 @@ static void put_verdict(const Rw__Report *report, FILE *out)
 {
     bool found = strcmp(report->verdict, "findings") == 0 && report->n_findings;
     rw_html_between("<header class=\"", found ? report->findings[0]->severity : report->verdict,
-                "\">\n<p class=\"origin\"><b>rankwatch</b> ", out);
+                    "\">\n<p class=\"origin\"><b>rankwatch</b> ", out);
     if (report->job->command)
         rw_html_between("<code>", report->job->command, "</code>", out);
     else if (report->job->imported)
@@ -184,7 +184,8 @@ static void put_gap(const Rw__Report *report, const Rw__Gap *gap, FILE *out)
         fprintf(out, " <span class=\"note\">(%s)</span>",
                 rw_say_ranks(gap->ranks, gap->n_ranks).text);
     if (gap->limits_verdict)
-        fprintf(out, " <b>This keeps the %s from being called healthy.</b>", report->fleet ? "fleet" : "job");
+        fprintf(out, " <b>This keeps the %s from being called healthy.</b>",
+                report->fleet || report->sweep ? "fleet" : "job");
     fputs("</li>\n", out);
 }
 

@@ -4,6 +4,7 @@
 #include "fleet_formats.h"
 #include "format.h"
 #include "stats.h"
+#include "sweep_formats.h"
 
 #include <math.h>
 #include <string.h>
@@ -300,6 +301,8 @@ void rw_render_prometheus(const Rw__Report *report, FILE *out)
 {
     if (report->fleet)
         rw_expose_fleet(report, out);
+    else if (report->sweep)
+        rw_expose_sweep(report, out);
     else
         rw_render_prometheus_jobs(&(struct rw_named_report){NULL, report}, 1, out);
 }

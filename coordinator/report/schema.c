@@ -28,6 +28,9 @@ static const struct {
     {&rw__group_fit__descriptor, "limit", "latency bandwidth"},
     {&rw__host_history__descriptor, "status", "unhealthy suspect recovered healthy unjudged"},
     {&rw__host_history__descriptor, "follows", "host rank unknown"},
+    {&rw__host_probes__descriptor, "status", "healthy unhealthy unjudged"},
+    {&rw__probe_comparison__descriptor, "outcome", "sound unjudged unsure slow"},
+    {&rw__pair_report__descriptor, "transport", "tcp nccl"},
     {&rw__host_run__descriptor, "outcome", "blamed excused clean unjudged"},
 };
 

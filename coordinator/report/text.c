@@ -1,6 +1,7 @@
 /* report.txt: the verdict first, then the evidence. */
 #include "fleet_formats.h"
 #include "format.h"
+#include "sweep_formats.h"
 #include "table.h"
 #include "text_causes.h"
 #include "text_gpu.h"
@@ -277,6 +278,10 @@ void rw_render_text(const Rw__Report *report, FILE *out)
     rw_render_verdict(report, out);
     if (report->fleet) {
         rw_print_fleet(report, out);
+        return;
+    }
+    if (report->sweep) {
+        rw_print_sweep(report, out);
         return;
     }
     rw_print_advice(report, out);

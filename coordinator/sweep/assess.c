@@ -39,7 +39,7 @@ static void count_failures(struct rw_swept *host, enum rw_task task, bool ended)
     *fitness = (struct rw_fitness){RW_UNMEASURED};
     uint32_t worked = 0, in_a_row = 0, broken = 0, round = UINT32_MAX;
     enum rw_outcome worst = RW_OUTCOME_DONE;
-    RW_EACH_TRIAL(host, task, trial) {
+    RW_EACH_TRIAL (host, task, trial) {
         fitness->tries += trial->round != round;
         round = trial->round;
         worked += trial->outcome == RW_OUTCOME_DONE;
@@ -69,7 +69,7 @@ static void count_failures(struct rw_swept *host, enum rw_task task, bool ended)
 static bool fails_with_sound_partners(const struct rw_swept *host, enum rw_task task)
 {
     const struct rw_swept *first = NULL;
-    RW_EACH_TRIAL(host, task, trial) {
+    RW_EACH_TRIAL (host, task, trial) {
         if (trial->partner->fitness[task].grade != RW_SOUND)
             continue;
         if (first && first != trial->partner)
@@ -83,12 +83,12 @@ static bool fails_with_sound_partners(const struct rw_swept *host, enum rw_task 
 static void assess_fitness(struct rw_sweep *sweep, enum rw_task task)
 {
     size_t working = 0, failing = 0;
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         count_failures(host, task, sweep->ended);
         working += host->fitness[task].grade == RW_SOUND;
         failing += host->fitness[task].grade == RW_ALONE;
     }
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         struct rw_fitness *fitness = &host->fitness[task];
         if (fitness->grade == RW_ALONE &&
             (host->trials.items[fitness->worst].outcome == RW_OUTCOME_STUCK
@@ -105,13 +105,14 @@ static void find_best(struct rw_swept *host, enum rw_measure measure)
 {
     struct rw_rating *rating = &host->ratings[measure];
     *rating = (struct rw_rating){.own_past = rating->own_past};
-    RW_EACH_TRIAL(host, rw_measure_rules[measure].task, trial) {
+    RW_EACH_TRIAL (host, rw_measure_rules[measure].task, trial) {
         rating->readings += !isnan(trial->merits[measure]);
         rating->best = fmax(rating->best, trial->merits[measure]);
     }
 }
 
-/* Hosts are built with 1, 2, 4 or 8 GPUs: one with 7 is like those with 8, and one with 4 is not. */
+/* Hosts are built with 1, 2, 4 or 8 GPUs: one with 7 is like those with 8, and one with 4 is not.
+ */
 static uint64_t group_of(const struct rw_swept *host, enum rw_measure measure)
 {
     uint64_t group = rw_mix_text(0, host->like[rw_measure_rules[measure].task]);
@@ -131,14 +132,14 @@ static int by_group(const void *left, const void *right)
 static void weigh_past(struct rw_sweep *sweep, enum rw_measure measure, numbers *shares)
 {
     shares->count = 0;
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         const struct rw_rating *rating = &host->ratings[measure];
         if (rating->readings && rating->own_past)
             RW_PUSH(*shares, rating->best / rating->own_past);
     }
     double kept = shares->count >= RW_LEAST_LIKE ? rw_median(shares->items, shares->count) : 0;
     sweep->all_kept[measure] = kept;
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         host->ratings[measure].past = host->ratings[measure].own_past * (kept ? fmin(1, kept) : 1);
 }
 
@@ -154,7 +155,8 @@ static double typical_own_gpu(const struct rw_swept *host)
     return count >= RW_LEAST_LIKE ? rw_select(rates, count, count / 2) : 0;
 }
 
-static void compare(const struct entry *group, size_t count, enum rw_measure measure, numbers *bests)
+static void compare(const struct entry *group, size_t count, enum rw_measure measure,
+                    numbers *bests)
 {
     bests->count = 0;
     for (size_t i = 0; i < count; i++)
@@ -175,7 +177,8 @@ static void compare(const struct entry *group, size_t count, enum rw_measure mea
         if (rating->best < rw_measure_rules[measure].slow * fmax(rating->upper, rating->past))
             rating->grade = RW_SUSPECT;
         else
-            rating->grade = count >= RW_LEAST_LIKE || rating->like || rating->past ? RW_SOUND : RW_ALONE;
+            rating->grade =
+                count >= RW_LEAST_LIKE || rating->like || rating->past ? RW_SOUND : RW_ALONE;
     }
 }
 
@@ -193,7 +196,7 @@ static void find_controls(const struct entry *group, size_t count, enum rw_measu
     for (size_t i = 0; i < count; i++) {
         if (group[i].host->ratings[measure].grade >= RW_SUSPECT)
             continue;
-        RW_EACH_TRIAL(group[i].host, task, trial)
+        RW_EACH_TRIAL (group[i].host, task, trial)
             if (!isnan(trial->merits[measure]) && is_clear(trial->partner, task))
                 RW_PUSH(readings[trial->round], trial->merits[measure]);
     }
@@ -211,7 +214,7 @@ static void try_suspect(struct rw_swept *host, enum rw_measure measure, const do
     struct rw_rating *rating = &host->ratings[measure];
     int like_strikes = 0, past_strikes = 0;
     const struct rw_swept *partners[2 * RW_MAX_TRIES];
-    RW_EACH_TRIAL(host, rule->task, trial) {
+    RW_EACH_TRIAL (host, rule->task, trial) {
         double merit = trial->merits[measure], control = controls[trial->round];
         double slow = trial->disturbed ? rule->slow_if_busy : rule->slow;
         rating->lows += merit < slow * fmax(control ? control : rating->upper, rating->past);
@@ -250,7 +253,7 @@ static void assess_measure(struct rw_sweep *sweep, enum rw_measure measure, bool
 {
     RW_VECTOR(struct entry) entries = {0};
     numbers scratch = {0};
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         if (!trying)
             find_best(host, measure);
         if (host->ratings[measure].readings)

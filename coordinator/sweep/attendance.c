@@ -8,7 +8,7 @@
 
 static bool all_listed(const struct rw_sweep *sweep, const rw_name_list *listed, bool *seen)
 {
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         bool found = false;
         for (size_t i = 0; i < listed->count && !found; i++) {
             found = rw_same_host(listed->items[i], host->name) ||
@@ -35,7 +35,7 @@ static bool has_notice(const struct rw_sweep *sweep, const char *listed)
 
 static void blame_absent(struct rw_verdict *verdict, const char *host, const char *description)
 {
-    Rw__Finding *finding = rw_blame(verdict, host, "absent", RW_HIGH, ADVICE);
+    Rw__Finding *finding = rw_blame_host(verdict, host, "absent", RW_HIGH, ADVICE);
     finding->title = rw_draft_text(verdict->draft, "%s never started its probe", host);
     finding->description = rw_draft_text(verdict->draft, "%s", description);
 }
@@ -63,14 +63,14 @@ static void name_from_notices(struct rw_verdict *verdict)
 {
     struct rw_sweep *sweep = verdict->sweep;
     for (size_t i = 0; i < sweep->notices.count; i++) {
-        const struct rw_notice *notice = &sweep->notices.items[i];
+        const struct rw_hearsay *notice = &sweep->notices.items[i];
         if (rw_sweep_find(sweep, notice->host))
             continue;
         bool unanswered = strstr(notice->text, RW_PROBE_UNANSWERED) != NULL;
-        Rw__Finding *finding =
-            rw_blame(verdict, notice->host, unanswered ? "network" : "absent", RW_HIGH,
-                     unanswered ? "check the host's routes and firewall, or give --address and --port"
-                                : "check that rankwatch is installed there, at the same path");
+        Rw__Finding *finding = rw_blame_host(
+            verdict, notice->host, unanswered ? "network" : "absent", RW_HIGH,
+            unanswered ? "check the host's routes and firewall, or give --address and --port"
+                       : "check that rankwatch is installed there, at the same path");
         finding->title = rw_draft_text(verdict->draft,
                                        unanswered ? "%s cannot reach the sweep, as the others can"
                                                   : "%s cannot run its probe",
@@ -112,7 +112,7 @@ static void judge_missing(struct rw_verdict *verdict)
         return;
     }
     name_from_list(verdict);
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         if (host->members.count < host->hello->ranks_here && !host->ending)
             blame_absent(verdict, host->name,
                          rw_draft_text(draft, "Only %zu of its %u ranks called in.",
@@ -120,8 +120,8 @@ static void judge_missing(struct rw_verdict *verdict)
     }
     if (draft->report->n_findings > before)
         return;
-    Rw__Finding *finding = rw_blame(verdict, NULL, "absent", RW_HIGH,
-                                    "compare the hosts in this report with the launcher's");
+    Rw__Finding *finding = rw_blame_host(verdict, NULL, "absent", RW_HIGH,
+                                         "compare the hosts in this report with the launcher's");
     list_missing_ranks(verdict, finding);
     finding->title = rw_draft_text(draft, "%s never started a probe",
                                    rw_say_ranks(finding->ranks, finding->n_ranks).text);
@@ -152,7 +152,8 @@ static enum leave how_it_left(const struct rw_sweep *sweep, const struct rw_swep
 static void blame_lost(struct rw_verdict *verdict, const struct rw_swept *host, enum leave leave)
 {
     bool ended = host->ending || leave == SENT_AWAY || verdict->sweep->launcher_ended;
-    Rw__Finding *finding = rw_blame(verdict, host->name, ended ? "exited" : "stopped", RW_HIGH, ADVICE);
+    Rw__Finding *finding =
+        rw_blame_host(verdict, host->name, ended ? "exited" : "stopped", RW_HIGH, ADVICE);
     finding->title = rw_draft_text(
         verdict->draft, ended ? "%s lost its probe" : "%s stopped answering", host->name);
     finding->description = rw_draft_text(
@@ -168,17 +169,18 @@ static void judge_leavers(struct rw_verdict *verdict)
 {
     struct rw_sweep *sweep = verdict->sweep;
     size_t counts[LOST + 1] = {0}, all = sweep->hosts.count;
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         counts[how_it_left(sweep, host)]++;
     bool lost_count = sweep->launcher_ended ? 2 * counts[LOST] <= all : counts[STAYED] || all == 1;
     bool signals_count = !sweep->launcher_ended && counts[STAYED] >= counts[SENT_AWAY];
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         enum leave leave = how_it_left(sweep, host);
         if (leave == LOST ? lost_count : leave == SENT_AWAY && signals_count) {
             blame_lost(verdict, host, leave);
         } else if (leave != STAYED) {
             verdict->broken = true;
-            rw_remark(verdict, host->name, "probe_lost", true, "the probe %s before the sweep's end",
+            rw_remark(verdict, host->name, "probe_lost", true,
+                      "the probe %s before the sweep's end",
                       leave == SENT_AWAY ? "was ended" : "fell silent");
         }
     }
@@ -218,10 +220,12 @@ static void name_from_daemons(struct rw_verdict *verdict)
                   2 * started >= listed.count;
     for (size_t i = 0; sweep->daemons.count && started >= sweep->daemons.count && i < listed.count;
          i++)
-        if (!has_daemon(sweep, listed.items[i]) && (waited || is_complained_of(sweep, listed.items[i])))
-            blame_absent(verdict, listed.items[i],
-                         "The launcher could not start its daemon there, as it did elsewhere, and so "
-                         "started no probe on any host. Sweep again without this one.");
+        if (!has_daemon(sweep, listed.items[i]) &&
+            (waited || is_complained_of(sweep, listed.items[i])))
+            blame_absent(
+                verdict, listed.items[i],
+                "The launcher could not start its daemon there, as it did elsewhere, and so "
+                "started no probe on any host. Sweep again without this one.");
     free(listed.items);
 }
 
@@ -231,7 +235,8 @@ static char *quote_launcher(struct rw_verdict *verdict)
     struct rw_draft *draft = verdict->draft;
     char *text = rw_draft_text(draft, "%s", "");
     for (size_t i = 0; i < sweep->first_lines.count && strlen(text) < QUOTE_BYTES; i++)
-        text = rw_draft_text(draft, "%s%s %s", text, i ? "" : " It said:", sweep->first_lines.items[i]);
+        text = rw_draft_text(draft, "%s%s %s", text,
+                             i ? "" : " It said:", sweep->first_lines.items[i]);
     return text;
 }
 
@@ -241,11 +246,10 @@ static void explain_empty_sweep(struct rw_verdict *verdict)
     struct rw_draft *draft = verdict->draft;
     char *why;
     if (sweep->notices.count)
-        why = rw_draft_text(draft, "that on %s %s%s", sweep->notices.items[0].host,
-                            sweep->notices.items[0].text,
-                            strstr(sweep->notices.items[0].text, RW_PROBE_UNANSWERED)
-                                ? "; see --address and --port"
-                                : "");
+        why = rw_draft_text(
+            draft, "that on %s %s%s", sweep->notices.items[0].host, sweep->notices.items[0].text,
+            strstr(sweep->notices.items[0].text, RW_PROBE_UNANSWERED) ? "; see --address and --port"
+                                                                      : "");
     else if (sweep->launcher_ended)
         why = rw_draft_text(draft, "the launcher ended with status %d", sweep->launcher_status);
     else

@@ -23,7 +23,7 @@ static bool agrees(const struct rw_swept *host, double reference_ns)
 static size_t count_votes(const struct rw_sweep *sweep, double reference_ns)
 {
     size_t votes = fabs(reference_ns) <= TOLERANCE_NS;
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         votes += host->clocked && agrees(host, reference_ns);
     return votes;
 }
@@ -33,13 +33,13 @@ static void blame(struct rw_verdict *verdict, const struct rw_swept *host, doubl
     struct rw_draft *draft = verdict->draft;
     double error_s = rw_seconds((double)host->ahead_at_most_ns - middle_of(host));
     Rw__Finding *finding =
-        rw_blame(verdict, host->name, "clock", fabs(off_ns) >= FAR_NS ? RW_HIGH : RW_MEDIUM,
-                 "check the host's time service (`chronyc tracking`, `timedatectl`)");
+        rw_blame_host(verdict, host->name, "clock", fabs(off_ns) >= FAR_NS ? RW_HIGH : RW_MEDIUM,
+                      "check the host's time service (`chronyc tracking`, `timedatectl`)");
     finding->title = rw_draft_text(draft, "%s has a wrong clock", host->name);
-    finding->description = rw_draft_text(
-        draft, "Its wall clock is %s %s the others', to within %s.",
-        rw_say_seconds(fabs(off_ns) / RW_SECOND).text, off_ns > 0 ? "ahead of" : "behind",
-        rw_say_seconds(error_s).text);
+    finding->description =
+        rw_draft_text(draft, "Its wall clock is %s %s the others', to within %s.",
+                      rw_say_seconds(fabs(off_ns) / RW_SECOND).text,
+                      off_ns > 0 ? "ahead of" : "behind", rw_say_seconds(error_s).text);
     rw_draft_metric(draft, finding, "clock_offset_s", rw_seconds(off_ns));
 }
 
@@ -47,7 +47,7 @@ void rw_judge_clocks(struct rw_verdict *verdict)
 {
     struct rw_sweep *sweep = verdict->sweep;
     RW_VECTOR(double) offsets = {0};
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         if (host->clocked)
             RW_PUSH(offsets, middle_of(host));
     size_t voters = offsets.count + 1;
@@ -59,7 +59,7 @@ void rw_judge_clocks(struct rw_verdict *verdict)
         reference_ns = 0;
     size_t votes = count_votes(sweep, reference_ns);
     bool settled = 2 * votes > voters || (reference_ns == 0 && votes > 1 && 2 * votes == voters);
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         if (!host->clocked)
             continue;
         if (settled && !agrees(host, reference_ns))

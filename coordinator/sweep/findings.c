@@ -9,8 +9,9 @@
 #define FAR_BELOW 0.5
 
 /* A host has one finding for each cause. */
-static Rw__Finding *accuse(struct rw_verdict *verdict, const struct rw_swept *host, enum rw_task task,
-                           enum rw_severity severity, char *title, const char *sentence)
+static Rw__Finding *accuse(struct rw_verdict *verdict, const struct rw_swept *host,
+                           enum rw_task task, enum rw_severity severity, char *title,
+                           const char *sentence)
 {
     const struct rw_task_rule *rule = &rw_task_rules[task];
     struct rw_draft *draft = verdict->draft;
@@ -25,7 +26,8 @@ static Rw__Finding *accuse(struct rw_verdict *verdict, const struct rw_swept *ho
             finding->severity = rw_draft_text(draft, "%s", rw_severity_names[severity]);
         return finding;
     }
-    Rw__Finding *finding = rw_blame(verdict, host->name, rule->cause, severity, rule->suggestion);
+    Rw__Finding *finding =
+        rw_blame_host(verdict, host->name, rule->cause, severity, rule->suggestion);
     finding->title = title;
     finding->description = rw_draft_text(draft, "%s", sentence);
     return finding;
@@ -35,7 +37,7 @@ static char *list_partners(struct rw_draft *draft, const struct rw_swept *host, 
 {
     const char *names[2 * RW_MAX_TRIES];
     size_t count = 0;
-    RW_EACH_TRIAL(host, task, trial) {
+    RW_EACH_TRIAL (host, task, trial) {
         bool skip = !trial->partner || count == RW_COUNT_OF(names) ||
                     rw_task_grade(trial->partner, task) >= RW_SUSPECT;
         for (size_t i = 0; i < count && !skip; i++)
@@ -51,7 +53,7 @@ static char *list_partners(struct rw_draft *draft, const struct rw_swept *host, 
 static const char *last_note(const struct rw_swept *host, enum rw_task task)
 {
     const char *note = NULL;
-    RW_EACH_TRIAL(host, task, trial)
+    RW_EACH_TRIAL (host, task, trial)
         if (!rw_has_failed(trial))
             note = trial->error;
     return note;
@@ -75,11 +77,13 @@ static Rw__Finding *accuse_of_slowness(struct rw_verdict *verdict, const struct 
     const struct rw_measure_rule *rule = &rw_measure_rules[measure];
     const struct rw_rating *rating = &host->ratings[measure];
     bool by_like = rating->best < rule->slow * rating->like;
-    char *text = rw_draft_text(draft, "Its %s is %s", rule->noun, rw_say_merit(measure, rating->best).text);
+    char *text =
+        rw_draft_text(draft, "Its %s is %s", rule->noun, rw_say_merit(measure, rating->best).text);
     if (rating->readings > 1 && measure != RW_MEASURE_GPU_COUNT)
         text = rw_draft_text(draft, "%s at best, in %u readings", text, rating->readings);
     if (by_like)
-        text = rw_draft_text(draft, "%s; %s have %s", text, rating->peers ? "like hosts" : "its other GPUs",
+        text = rw_draft_text(draft, "%s; %s have %s", text,
+                             rating->peers ? "like hosts" : "its other GPUs",
                              rw_say_merit(measure, rating->like).text);
     if (rating->by_past)
         text = rw_draft_text(draft, "%s; earlier sweeps found %s", text,
@@ -89,11 +93,13 @@ static Rw__Finding *accuse_of_slowness(struct rw_verdict *verdict, const struct 
     char *title = measure == RW_MEASURE_GPU_COUNT
                       ? rw_draft_text(draft, "%s has lost a GPU", host->name)
                       : rw_draft_text(draft, "%s is slow in the %s probe", host->name, noun);
-    Rw__Finding *finding = accuse(verdict, host, rule->task,
-                                  rating->best < FAR_BELOW * rule->slow * expected ? RW_HIGH : RW_MEDIUM,
-                                  title, rw_draft_text(draft, "%s.", text));
+    Rw__Finding *finding =
+        accuse(verdict, host, rule->task,
+               rating->best < FAR_BELOW * rule->slow * expected ? RW_HIGH : RW_MEDIUM, title,
+               rw_draft_text(draft, "%s.", text));
     rw_draft_metric(draft, finding, rule->field, rw_unmerit(measure, rating->best));
-    rw_draft_metric(draft, finding, rw_draft_text(draft, "%s_%s", by_like ? "like" : "past", rule->field),
+    rw_draft_metric(draft, finding,
+                    rw_draft_text(draft, "%s_%s", by_like ? "peer" : "earlier", rule->field),
                     rw_unmerit(measure, by_like ? rating->like : rating->own_past));
     if (measure == RW_MEASURE_GPU_PRODUCT && slowest_gpu(host))
         finding->location = rw_draft_text(draft, "%s", slowest_gpu(host));
@@ -109,10 +115,11 @@ static Rw__Finding *accuse_of_failure(struct rw_verdict *verdict, const struct r
     const char *noun = rw_task_rules[task].noun;
     char *title = rw_draft_text(draft, "%s %s the %s probe", host->name,
                                 worst->outcome == RW_OUTCOME_STUCK ? "hangs in" : "fails", noun);
-    char *times = fitness->failures > 1 ? rw_draft_text(draft, " %u times", fitness->failures) : NULL;
-    return accuse(verdict, host, task, RW_HIGH, title,
-                  rw_draft_text(draft, "The %s probe failed%s: %s.", noun, times ? times : "",
-                                worst->error));
+    char *times =
+        fitness->failures > 1 ? rw_draft_text(draft, " %u times", fitness->failures) : NULL;
+    return accuse(
+        verdict, host, task, RW_HIGH, title,
+        rw_draft_text(draft, "The %s probe failed%s: %s.", noun, times ? times : "", worst->error));
 }
 
 static void remark_on_failures(struct rw_verdict *verdict, const struct rw_swept *host,
@@ -121,8 +128,9 @@ static void remark_on_failures(struct rw_verdict *verdict, const struct rw_swept
     const struct rw_fitness *fitness = &host->fitness[task];
     const struct rw_task_rule *rule = &rw_task_rules[task];
     if (fitness->grade == RW_SOUND && rule->paired) {
-        RW_EACH_TRIAL(host, task, trial)
-            if (rw_has_failed(trial) && trial->first && trial->partner->fitness[task].grade == RW_SOUND)
+        RW_EACH_TRIAL (host, task, trial)
+            if (rw_has_failed(trial) && trial->first &&
+                trial->partner->fitness[task].grade == RW_SOUND)
                 rw_remark(verdict, host->name, "pair_failed", false,
                           "the %s probe failed with %s, though each works with other hosts: %s",
                           rule->noun, trial->partner->name, trial->error);
@@ -160,13 +168,14 @@ static void remark_on_figure(struct rw_verdict *verdict, const struct rw_swept *
                   "the %s probe has no past and too few like hosts to be judged by", task->noun);
     if (rating->own_past && sweep->all_kept[measure] && sweep->all_kept[measure] < rule->slow)
         rw_remark(verdict, host->name, "all_slower", false,
-                  "the %s is not judged by its past, as most hosts' is worse than it was", rule->noun);
+                  "the %s is not judged by its past, as most hosts' is worse than it was",
+                  rule->noun);
 }
 
 static bool was_always_busy(const struct rw_swept *host, enum rw_task task)
 {
     bool busy = host->fitness[task].grade == RW_SOUND;
-    RW_EACH_TRIAL(host, task, trial)
+    RW_EACH_TRIAL (host, task, trial)
         busy &= trial->disturbed;
     return busy;
 }
@@ -192,12 +201,12 @@ static void judge_task(struct rw_verdict *verdict, const struct rw_swept *host, 
     }
     const char *note = last_note(host, task);
     if (finding)
-        finding->description =
-            rw_draft_text(draft, "%s%s%s%s%s", finding->description, list_partners(draft, host, task),
-                          note ? " Note that " : "", note ? note : "", note ? "." : "");
+        finding->description = rw_draft_text(
+            draft, "%s%s%s%s%s", finding->description, list_partners(draft, host, task),
+            note ? " Note that " : "", note ? note : "", note ? "." : "");
     else if (note)
-        rw_remark(verdict, host->name, "not_measured", false, "the %s probe found that %s", rule->noun,
-                  note);
+        rw_remark(verdict, host->name, "not_measured", false, "the %s probe found that %s",
+                  rule->noun, note);
     if (task == RW_TASK_COMPUTE && was_always_busy(host, task))
         rw_remark(verdict, host->name, "busy", false,
                   "other work was running, so only a large fault would show");
@@ -223,7 +232,8 @@ void rw_judge_host(struct rw_verdict *verdict, const struct rw_swept *host)
         judge_task(verdict, host, task);
         if (was_missed(verdict->sweep, host, task))
             rw_remark(verdict, host->name, "out_of_time", task < RW_TASK_NCCL_LOCAL,
-                      "the sweep ended before the %s probe; see --timeout", rw_task_rules[task].noun);
+                      "the sweep ended before the %s probe; see --timeout",
+                      rw_task_rules[task].noun);
     }
     if (host->hello->rdma && !host->ratings[RW_MEASURE_NCCL_PAIR].readings &&
         host->ratings[RW_MEASURE_SEND].readings)

@@ -27,7 +27,7 @@ static bool parse_address(const char *text, unsigned bits, struct subnet *subnet
         bits > (subnet->family == AF_INET ? 32U : 128U))
         return false;
     for (unsigned bit = bits; bit < 8 * ADDRESS_BYTES; bit++)
-        subnet->bytes[bit / 8] &= (uint8_t)~(0x80 >> bit % 8);
+        subnet->bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
     return true;
 }
 
@@ -100,7 +100,7 @@ static bool joins_most_hosts(const struct rw_sweep *sweep, const char *list)
 {
     const char *first = NULL;
     size_t count = 0;
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         const Rw__ProbeInterface *interface = find_interface(host->hello, list);
         if (!interface)
             continue;
@@ -116,7 +116,8 @@ static bool spell_subnet(const Rw__ProbeInterface *interface, char text[ITEM_BYT
 {
     struct subnet subnet;
     char address[INET6_ADDRSTRLEN];
-    return is_usable(interface) && parse_address(interface->address, interface->prefix_bits, &subnet) &&
+    return is_usable(interface) &&
+           parse_address(interface->address, interface->prefix_bits, &subnet) &&
            inet_ntop(subnet.family, subnet.bytes, address, sizeof(address)) &&
            snprintf(text, ITEM_BYTES, "%s/%u", address, subnet.bits) > 0;
 }
@@ -163,12 +164,14 @@ void rw_choose_network(struct rw_sweep *sweep)
 }
 
 /* A host may well be off a network that was only guessed, unless it has the interface for it. */
-static void explain_lack(struct rw_sweep *sweep, const struct rw_swept *host, struct rw_trial *trial)
+static void explain_lack(struct rw_sweep *sweep, const struct rw_swept *host,
+                         struct rw_trial *trial)
 {
     char text[512];
     snprintf(text, sizeof(text), "it has no working interface on %s",
              sweep->network ? sweep->network : "its way to the command");
-    trial->outcome = sweep->network && !sweep->usual_interface ? RW_OUTCOME_FAILED : RW_OUTCOME_ABSENT;
+    trial->outcome =
+        sweep->network && !sweep->usual_interface ? RW_OUTCOME_FAILED : RW_OUTCOME_ABSENT;
     for (size_t i = 0; sweep->usual_interface && i < host->hello->n_interfaces; i++) {
         const Rw__ProbeInterface *interface = host->hello->interfaces[i];
         if (!interface->up && strcmp(interface->name, sweep->usual_interface) == 0) {

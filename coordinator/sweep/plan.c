@@ -50,7 +50,7 @@ static int by_like(const void *left, const void *right)
 static void seat_hosts(struct table *table)
 {
     enum rw_task task = table->task;
-    RW_EACH_HOST(table->sweep, host) {
+    RW_EACH_HOST (table->sweep, host) {
         const char *like = host->like[task == RW_TASK_NCCL_PAIR ? RW_TASK_NCCL_LOCAL : task];
         struct seat seat = {.host = host,
                             .grade = rw_task_grade(host, task),
@@ -144,7 +144,7 @@ static void plan_alone(struct table *table)
 static int count_meetings(const struct table *table, const struct seat *a, const struct seat *b)
 {
     int count = 0;
-    RW_EACH_TRIAL(a->host, table->task, trial)
+    RW_EACH_TRIAL (a->host, table->task, trial)
         count += trial->partner == b->host;
     const struct rw_sweep *sweep = table->sweep;
     for (size_t i = sweep->jobs.count; a->jobs && b->jobs && i-- > 0;) {
@@ -158,7 +158,7 @@ static int count_meetings(const struct table *table, const struct seat *a, const
 static size_t count_partners(const struct rw_swept *host, enum rw_task task)
 {
     size_t count = 0;
-    RW_EACH_TRIAL(host, task, trial) {
+    RW_EACH_TRIAL (host, task, trial) {
         bool again = false;
         for (const struct rw_trial *earlier = host->trials.items; earlier < trial; earlier++)
             again |= earlier->task == task && earlier->partner == trial->partner;
@@ -173,8 +173,8 @@ static struct seat *find_partner(struct table *table, const struct seat *seat, b
     bool grouped = seat->end - seat->first >= RW_LEAST_LIKE;
     size_t first = grouped ? seat->first : 0;
     size_t size = grouped ? seat->end - first : table->seats.count;
-    bool far = !sound && size > NEAR_HOSTS &&
-               count_partners(seat->host, table->task) == PARTNERS - 1;
+    bool far =
+        !sound && size > NEAR_HOSTS && count_partners(seat->host, table->task) == PARTNERS - 1;
     struct seat *best = NULL;
     int best_cost = 0;
     for (size_t step = 0, seen = 0; step < size && seen < MOST_CANDIDATES; step++) {

@@ -39,7 +39,8 @@ static void add_figures(struct rw_draft *draft, const struct rw_swept *host, Rw_
         if (!rating->readings)
             continue;
         set_figure(&probes->base, name, rw_unmerit(measure, rating->best));
-        Rw__ProbeComparison *comparison = rw_draft_message(draft, &rw__probe_comparison__descriptor);
+        Rw__ProbeComparison *comparison =
+            rw_draft_message(draft, &rw__probe_comparison__descriptor);
         comparison->figure = keep(draft, name);
         comparison->outcome = keep(draft, outcomes[rating->grade]);
         comparison->readings = rating->readings;
@@ -178,7 +179,7 @@ static void add_general_gaps(const struct rw_sweep *sweep, struct rw_draft *draf
 {
     const Rw__Report *report = draft->report;
     size_t hosts = sweep->hosts.count, gpus = 0;
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         gpus += host->gpus.count || !host->fitness[RW_TASK_GPU].tries ||
                 host->fitness[RW_TASK_GPU].failures;
     if (hosts && 2 * count_hosts(report, "unjudged") > hosts && !find_limit(report))
@@ -193,11 +194,12 @@ static void add_general_gaps(const struct rw_sweep *sweep, struct rw_draft *draf
     if (hosts && !gpus)
         rw_draft_gap(draft, "not_measured", false, keep(draft, "No host showed a GPU."));
     if (sweep->machines.count < hosts)
-        rw_draft_gap(draft, "shared_machine", false,
-                     rw_draft_text(draft,
-                                   "The %zu hosts are on %zu machine%s, and took turns. Their pairs "
-                                   "may cross no wire.",
-                                   hosts, sweep->machines.count, rw_plural(sweep->machines.count)));
+        rw_draft_gap(
+            draft, "shared_machine", false,
+            rw_draft_text(draft,
+                          "The %zu hosts are on %zu machine%s, and took turns. Their pairs "
+                          "may cross no wire.",
+                          hosts, sweep->machines.count, rw_plural(sweep->machines.count)));
 }
 
 static char *summarise_findings(struct rw_draft *draft)
@@ -225,20 +227,22 @@ static void conclude(struct rw_draft *draft)
     Rw__Report *report = draft->report;
     const Rw__Gap *limit = find_limit(report);
     size_t healthy = count_hosts(report, "healthy");
-    report->verdict =
-        keep(draft, report->n_findings ? "findings" : limit ? "insufficient_data" : "healthy");
+    report->verdict = keep(draft, report->n_findings ? "findings"
+                                  : limit            ? "insufficient_data"
+                                                     : "healthy");
     if (report->n_findings) {
         qsort(report->findings, report->n_findings, sizeof(Rw__Finding *), worst_first);
         report->summary = summarise_findings(draft);
     } else if (limit) {
         report->summary = rw_draft_text(draft, "Cannot tell. %s", limit->description);
     } else if (healthy < report->n_hosts) {
-        report->summary =
-            rw_draft_text(draft, "%zu of %zu hosts are healthy; the rest have no like to be judged by.",
-                          healthy, report->n_hosts);
+        report->summary = rw_draft_text(
+            draft, "%zu of %zu hosts are healthy; the rest have no like to be judged by.", healthy,
+            report->n_hosts);
     } else {
-        report->summary = healthy == 1 ? keep(draft, "The host is healthy.")
-                                       : rw_draft_text(draft, "All %zu hosts are healthy.", healthy);
+        report->summary = healthy == 1
+                              ? keep(draft, "The host is healthy.")
+                              : rw_draft_text(draft, "All %zu hosts are healthy.", healthy);
     }
 }
 
@@ -261,11 +265,11 @@ bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft)
 
     rw_judge_attendance(&verdict);
     rw_judge_clocks(&verdict);
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         rw_judge_host(&verdict, host);
     rw_remarks_to_gaps(&verdict);
     struct rw_map rows = {0};
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         add_host(&verdict, &rows, host);
         add_pairs(draft, host);
     }

@@ -73,8 +73,8 @@ static void take_notice(struct rw_sweep *sweep, const char *words)
     char name[NAME_BYTES];
     size_t length = strcspn(words, " ");
     snprintf(name, sizeof(name), "%.*s", (int)length, words);
-    struct rw_notice notice = {rw_sweep_text(sweep, name),
-                               rw_sweep_text(sweep, words + length + (words[length] == ' '))};
+    struct rw_hearsay notice = {rw_sweep_text(sweep, name),
+                                rw_sweep_text(sweep, words + length + (words[length] == ' '))};
     bool unanswered = strstr(notice.text, RW_PROBE_UNANSWERED) != NULL;
     struct rw_swept *host = rw_sweep_find(sweep, notice.host);
     if (host && !unanswered)

@@ -49,7 +49,8 @@ struct rw_rating {
     bool by_past;
 };
 
-/* Whether one task works on one host at all. RW_ALONE is a failure that cannot be put down to it. */
+/* Whether one task works on one host at all. RW_ALONE is a failure that cannot be put down to it.
+ */
 struct rw_fitness {
     enum rw_grade grade;
     uint32_t tries; /* rounds */
@@ -100,7 +101,7 @@ struct rw_job {
 };
 
 /* What the launcher's output says of a host that has no probe in the sweep. */
-struct rw_notice {
+struct rw_hearsay {
     char *host;
     char *text;
 };
@@ -133,10 +134,10 @@ struct rw_sweep {
 
     const char *network; /* NULL for each host's way to the command */
     const char *network_choice;
-    const char *usual_interface; /* if the network is a guess */
+    const char *usual_interface;       /* if the network is a guess */
     double all_kept[RW_MEASURE_COUNT]; /* the hosts' median share of their past, or 0 */
 
-    RW_VECTOR(struct rw_notice) notices;
+    RW_VECTOR(struct rw_hearsay) notices;
     size_t ended_probes;  /* by the launcher's output */
     rw_name_list daemons; /* the hosts on which the launcher's own have started */
     rw_name_list first_lines;
@@ -176,7 +177,8 @@ struct rw_trial rw_blank_trial(enum rw_task task, uint32_t round);
 
 /* turns.c */
 void rw_tell(struct rw_sweep *sweep, const struct rw_member *member);
-void rw_take_result(struct rw_sweep *sweep, struct rw_member *member, const Rw__ProbeResult *result);
+void rw_take_result(struct rw_sweep *sweep, struct rw_member *member,
+                    const Rw__ProbeResult *result);
 bool rw_run_jobs(struct rw_sweep *sweep); /* whether any is left */
 
 /* plan.c: fills `jobs` for the next round. Returns whether any is there to settle a doubt. */

@@ -31,7 +31,7 @@ void rw_sweep_destroy(struct rw_sweep *sweep)
 {
     if (!sweep)
         return;
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         free(host->members.items);
         free(host->trials.items);
         free(host->gpus.items);
@@ -168,8 +168,8 @@ static void bound_clock(struct rw_swept *host, const Rw__FromProbe *message, int
         __builtin_sub_overflow(message->wall_ns, wall_ns, &least_ns) || least_ns > most_ns ||
         least_ns < -far_ns || most_ns > far_ns)
         return;
-    bool agree = host->clocked && least_ns <= host->ahead_at_most_ns &&
-                 most_ns >= host->ahead_at_least_ns;
+    bool agree =
+        host->clocked && least_ns <= host->ahead_at_most_ns && most_ns >= host->ahead_at_least_ns;
     host->ahead_at_least_ns = agree ? rw_max(least_ns, host->ahead_at_least_ns) : least_ns;
     host->ahead_at_most_ns = agree ? rw_min(most_ns, host->ahead_at_most_ns) : most_ns;
     host->clocked = true;
@@ -221,7 +221,7 @@ static void recall(struct rw_sweep *sweep)
     if (config->prepare_past)
         config->prepare_past(config->context, texts, texts + count, count);
     free(texts);
-    RW_EACH_HOST(sweep, host) {
+    RW_EACH_HOST (sweep, host) {
         for (int measure = 0; config->past && measure < RW_MEASURE_COUNT; measure++) {
             double values[RW_MAX_PAST_VALUES];
             size_t found =
@@ -238,7 +238,7 @@ static void begin(struct rw_sweep *sweep)
     sweep->begun = true;
     qsort(sweep->hosts.items, sweep->hosts.count, sizeof(struct rw_swept *), by_name);
     rw_choose_network(sweep);
-    RW_EACH_HOST(sweep, host)
+    RW_EACH_HOST (sweep, host)
         settle(sweep, host);
     recall(sweep);
 }

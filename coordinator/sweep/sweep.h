@@ -14,10 +14,10 @@ struct rw_sweep;
 struct rw_sweep_config {
     int64_t began_ns;
     int64_t deadline_ns;
-    uint64_t secret;        /* random; the pairs' tokens come from it */
-    const char *folder;     /* these three may be NULL */
+    uint64_t secret;    /* random; the pairs' tokens come from it */
+    const char *folder; /* these three may be NULL */
     const char *network;
-    const char *host_list;  /* that the launcher was given, such as a,b[1-4] */
+    const char *host_list; /* that the launcher was given, such as a,b[1-4] */
     const char *own_host;
     uint32_t skipped; /* from rw_sweep_parse_skip() */
 
@@ -56,8 +56,8 @@ bool rw_sweep_advance(struct rw_sweep *sweep, int64_t now_ns);
 /* Ends it, at any time, and dismisses the probes. */
 void rw_sweep_end(struct rw_sweep *sweep, int64_t now_ns);
 
-/* After the end: fills an empty draft. Returns false if the launch or the probes failed, and no host
- * is known to be why. */
+/* After the end: fills an empty draft. Returns false if the launch or the probes failed, and no
+ * host is known to be why. */
 bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft);
 
 #endif

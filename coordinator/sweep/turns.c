@@ -132,8 +132,7 @@ static void record_alone(struct rw_swept *host, const struct rw_trial *trial)
 static void record_pair(const struct rw_job *job)
 {
     const struct rw_trial *worse =
-        &job->results[job->results[1].outcome > job->results[0].outcome ||
-                      !job->results[0].error];
+        &job->results[job->results[1].outcome > job->results[0].outcome || !job->results[0].error];
     for (int side = 0; side < 2; side++) {
         const struct rw_trial *other = &job->results[!side];
         struct rw_trial trial = job->results[side];
@@ -169,16 +168,16 @@ static void watch(struct rw_sweep *sweep, struct rw_job *job)
     int64_t waited_ns = sweep->now_ns - job->began_ns;
     for (int side = 0; side < sides_of(job); side++) {
         /* One that has missed a beat may be frozen, which is no fault of its task. */
-        if (!job->answered[side] &&
-            (waited_ns < patience_for(sweep, job->task) ||
-             sweep->now_ns - job->members[side]->heard_ns > 2 * RW_BEAT_NS))
+        if (!job->answered[side] && (waited_ns < patience_for(sweep, job->task) ||
+                                     sweep->now_ns - job->members[side]->heard_ns > 2 * RW_BEAT_NS))
             return;
     }
     for (int side = 0; side < sides_of(job); side++) {
         if (job->answered[side])
             continue;
         char text[64];
-        snprintf(text, sizeof(text), "it had not ended after %.0f s", (double)waited_ns / RW_SECOND);
+        snprintf(text, sizeof(text), "it had not ended after %.0f s",
+                 (double)waited_ns / RW_SECOND);
         job->results[side].outcome = RW_OUTCOME_STUCK;
         job->results[side].error = rw_sweep_text(sweep, text);
     }

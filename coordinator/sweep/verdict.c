@@ -29,9 +29,10 @@ void rw_remark(struct rw_verdict *verdict, const char *host, const char *kind, b
             snprintf(text, sizeof(text), "more of the same kind");
     }
     if (!found) {
-        RW_PUSH(verdict->remarks, (struct rw_remark){.kind = kind,
-                                                     .text = rw_draft_text(verdict->draft, "%s", text),
-                                                     .limits = limits});
+        RW_PUSH(verdict->remarks,
+                (struct rw_remark){.kind = kind,
+                                   .text = rw_draft_text(verdict->draft, "%s", text),
+                                   .limits = limits});
         found = &verdict->remarks.items[verdict->remarks.count - 1];
     }
     if (!found->hosts.count || found->hosts.items[found->hosts.count - 1] != host)
@@ -65,8 +66,8 @@ void rw_remarks_to_gaps(struct rw_verdict *verdict)
     free(verdict->remarks.items);
 }
 
-Rw__Finding *rw_blame(struct rw_verdict *verdict, const char *host, const char *cause,
-                      enum rw_severity severity, const char *suggestion)
+Rw__Finding *rw_blame_host(struct rw_verdict *verdict, const char *host, const char *cause,
+                           enum rw_severity severity, const char *suggestion)
 {
     struct rw_draft *draft = verdict->draft;
     Rw__Finding *finding = rw_draft_finding(draft, "unhealthy_host", severity);

@@ -29,8 +29,8 @@ void rw_remarks_to_gaps(struct rw_verdict *verdict);
 char *rw_list_names(struct rw_draft *draft, const char *const *names, size_t count);
 
 /* Adds a finding on one host, which may be NULL if it is not known. */
-Rw__Finding *rw_blame(struct rw_verdict *verdict, const char *host, const char *cause,
-                      enum rw_severity severity, const char *suggestion);
+Rw__Finding *rw_blame_host(struct rw_verdict *verdict, const char *host, const char *cause,
+                           enum rw_severity severity, const char *suggestion);
 
 void rw_judge_attendance(struct rw_verdict *verdict);
 void rw_judge_clocks(struct rw_verdict *verdict);

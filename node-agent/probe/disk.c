@@ -80,7 +80,8 @@ static bool move(int fd, void *block, size_t number, bool writing)
 {
     off_t at = (off_t)number * BLOCK_BYTES;
     errno = 0;
-    ssize_t moved = writing ? pwrite(fd, block, BLOCK_BYTES, at) : pread(fd, block, BLOCK_BYTES, at);
+    ssize_t moved =
+        writing ? pwrite(fd, block, BLOCK_BYTES, at) : pread(fd, block, BLOCK_BYTES, at);
     if (moved < 0 && errno == EINVAL && (fcntl(fd, F_GETFL) & O_DIRECT))
         return fcntl(fd, F_SETFL, 0) == 0 && move(fd, block, number, writing);
     if (moved >= 0 && moved < BLOCK_BYTES)

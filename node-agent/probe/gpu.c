@@ -35,12 +35,12 @@ static bool run_batch(struct rw_work *work, const struct rw_device *device)
 {
     int status = 0;
     for (int i = 0; i < BATCH_PRODUCTS && !status; i++)
-        status = rw_cuda.cublasGemmEx(
-            device->cublas, TRANSPOSED, AS_IT_IS, SIDE, SIDE, SIDE, &(float){1},
-            rw_gpu_pointer(device->in), HALF_PRECISION, SIDE,
-            rw_gpu_pointer(device->in + MATRIX_BYTES), HALF_PRECISION, SIDE, &(float){0},
-            rw_gpu_pointer(device->out), HALF_PRECISION, SIDE, SUMS_IN_SINGLE_PRECISION,
-            ANY_ALGORITHM);
+        status =
+            rw_cuda.cublasGemmEx(device->cublas, TRANSPOSED, AS_IT_IS, SIDE, SIDE, SIDE,
+                                 &(float){1}, rw_gpu_pointer(device->in), HALF_PRECISION, SIDE,
+                                 rw_gpu_pointer(device->in + MATRIX_BYTES), HALF_PRECISION, SIDE,
+                                 &(float){0}, rw_gpu_pointer(device->out), HALF_PRECISION, SIDE,
+                                 SUMS_IN_SINGLE_PRECISION, ANY_ALGORITHM);
     return cublas_ok(work, device, status) && rw_cuda_ok(work, device, rw_cuda.cuCtxSynchronize());
 }
 
@@ -120,8 +120,9 @@ void rw_measure_gpus(struct rw_work *work)
         gpu.model = devices[i].model;
         gpu.tflop_per_s = has_cublas ? time_products(work, &devices[i]) : 0;
         read_state(work, &gpu);
-        gpu.has_tflop_per_s = gpu.tflop_per_s > 0 && rw_cuda_check(work, &devices[i], MATRIX_BYTES,
-                                                                   PRODUCT_WORD, "a matrix product");
+        gpu.has_tflop_per_s =
+            gpu.tflop_per_s > 0 &&
+            rw_cuda_check(work, &devices[i], MATRIX_BYTES, PRODUCT_WORD, "a matrix product");
         /* A small GPU for the display is not what jobs run on. */
         if (gpu.has_tflop_per_s && strcmp(gpu.model, devices[0].model) == 0)
             slowest = fmin(slowest, gpu.tflop_per_s);

@@ -1,6 +1,6 @@
-/* rankwatch-probe ADDRESSES [--insecure]: one rank of a sweep. It calls `rankwatch health` at any of
- * the addresses, and has a worker carry out each order. It uses no MPI, so no host waits for another
- * and any launcher can start it. */
+/* rankwatch-probe ADDRESSES [--insecure]: one rank of a sweep. It calls `rankwatch health` at any
+ * of the addresses, and has a worker carry out each order. It uses no MPI, so no host waits for
+ * another and any launcher can start it. */
 #include "codec.h"
 #include "environment.h"
 #include "hello.h"

@@ -39,10 +39,9 @@ static int join(struct team *team, size_t i)
 
 static int reduce(struct team *team, size_t i)
 {
-    return rw_cuda.ncclAllReduce(rw_gpu_pointer(team->devices[i].in),
-                                 rw_gpu_pointer(team->devices[i].out),
-                                 RW_GPU_BUFFER_BYTES / sizeof(float), SINGLE_PRECISION, SUM,
-                                 team->communicators[i], NULL);
+    return rw_cuda.ncclAllReduce(
+        rw_gpu_pointer(team->devices[i].in), rw_gpu_pointer(team->devices[i].out),
+        RW_GPU_BUFFER_BYTES / sizeof(float), SINGLE_PRECISION, SUM, team->communicators[i], NULL);
 }
 
 /* One thread can call for several GPUs only inside a group. */

@@ -134,7 +134,8 @@ static bool was_busy(struct load before)
            BUSY_CORES + BUSY_SHARE * (double)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-/* Each operation waits for the one before, so the core's other hardware thread takes nothing away. */
+/* Each operation waits for the one before, so the core's other hardware thread takes nothing away.
+ */
 static __attribute__((noinline)) uint64_t compute_slice(void)
 {
     static volatile uint64_t seed = 1;

@@ -78,10 +78,10 @@ function showAttempt(attempt) {
   const gaps = document.getElementById("gaps");
   const links = [["findings", "Findings"]].slice(0, report.findings.length);
   const lacking = [];
-  for (const [id, link, heading, make, lack] of SECTIONS) {
+  for (const [id, link, heading, make, lack] of report.sweep ? SWEEP_SECTIONS : SECTIONS) {
     const nodes = [make(attempt)].flat(2).filter(Boolean);
     if (!nodes.length) {
-      lacking.push(lack);
+      if (lack) lacking.push(lack);
       continue;
     }
     gaps.before(html("section", { id, class: "of-attempt" }, html("h2", {}, heading), nodes));
