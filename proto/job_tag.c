@@ -199,7 +199,7 @@ static struct claim ask_host(char *const *variables, const char *host)
     if (!rank && getrandom(&own, sizeof(own), 0) != sizeof(own))
         own = rw_clock_ns(CLOCK_REALTIME);
     int pid = rank ? getppid() : getpid();
-    declare(&claim, "host", "%s-%d", host, pid);
+    declare(&claim, RW_SOURCE_HOST, "%s-%d", host, pid);
     claim.family = claim.launch = rw_mix(KEY("host", claim.name), own);
     return claim;
 }

@@ -10,6 +10,7 @@
 
 #define RW_SOURCE_RUN "run"
 #define RW_SOURCE_NAME "name"
+#define RW_SOURCE_HOST "host"
 
 #define RW_TAG_TEXT_BYTES (RW_MAX_TEXT_BYTES + 128)
 

@@ -2,6 +2,7 @@
 
 #include "analysis.h"
 #include "codec.h"
+#include "replay.h"
 #include "say.h"
 
 #include <pthread.h>
@@ -70,10 +71,7 @@ static void make_report(struct rw_analyst *analyst, struct rw_draft *draft)
     rw_analysis_report(analyst->analysis, draft);
     if (!rw_journal_partial(analyst->journal))
         return;
-    rw_draft_gap(draft, "journal_partial", false,
-                 rw_draft_text(draft,
-                               "The journal lacks some detail, for its cap (--max-journal) or "
-                               "a failed write. Totals and findings cover the whole run."));
+    rw_note_partial_journal(draft);
     rw_journal_save_summary(analyst->journal, rw_pack(&draft->report->base, &draft->arena));
 }
 

@@ -97,10 +97,9 @@ static void listen_for_agents(struct coordinator *coordinator, struct rw_coordin
     if (!ready->error && !coordinator->live)
         ready->error = ECANCELED;
     rw_key_format(&config.key, ready->key);
-    for (size_t i = 0, used = 0; !ready->error && i < plan->addresses.count; i++)
-        used +=
-            snprintf(ready->addresses + used, sizeof(ready->addresses) - used, "%s%s:%d",
-                     i ? "," : "", plan->addresses.items[i], rw_server_port(coordinator->server));
+    if (!ready->error)
+        rw_addresses_format(&plan->addresses, rw_server_port(coordinator->server),
+                            ready->addresses);
 }
 
 static void heartbeat(struct coordinator *coordinator)
@@ -129,14 +128,7 @@ static void abort_job(struct coordinator *coordinator)
     struct rw_draft draft;
     rw_draft_init(&draft);
     rw_analyst_report(coordinator->analyst, &draft);
-    for (const struct rw_format *format = rw_formats; format->name; format++) {
-        char *path = format->file
-                         ? rw_format("%s/%s", coordinator->plan->options->folder, format->file)
-                         : NULL;
-        if (path) /* if this fails, the final report says so */
-            rw_format_save(format, draft.report, path);
-        free(path);
-    }
+    rw_save_reports(draft.report, coordinator->plan->options->folder);
     rw_draft_clear(&draft);
     rw_say("ending the job, as it hangs (--on-hang abort)");
     send(coordinator->channel, "", 1, MSG_NOSIGNAL);
@@ -198,13 +190,33 @@ static void deliver(struct coordinator *coordinator)
     rw_draft_clear(&draft);
 }
 
-int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
+void rw_outlive_job(void)
 {
-    /* It outlives the job to give the verdict, whatever ended that. */
     static const int ignored[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                   SIGUSR2, SIGALRM, SIGPIPE, SIGXFSZ, SIGTTOU};
     for (size_t i = 0; i < RW_COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
+}
+
+Rw__SegmentStart rw_describe_run(const struct rw_coordinator_plan *plan, const char *addresses)
+{
+    Rw__SegmentStart start = RW__SEGMENT_START__INIT;
+    start.job = (char *)plan->job;
+    start.started_unix_s = time(NULL);
+    start.carbon_g_per_kwh = (double)plan->options->carbon_g_per_kwh;
+    start.hang_timeout_ns = plan->options->hang_timeout_ns;
+    start.warm_up_steps = plan->options->warm_up_steps;
+    start.max_steps = plan->options->max_steps;
+    start.max_time_ns = plan->options->max_time_ns;
+    start.command = rw_join_command(plan->options->operands);
+    start.coordinator = (char *)addresses;
+    start.prefix = (char *)rw_install_prefix();
+    return start;
+}
+
+int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
+{
+    rw_outlive_job();
     struct rlimit files; /* each host takes a descriptor */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -220,17 +232,7 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
         return 1;
     }
 
-    Rw__SegmentStart start = RW__SEGMENT_START__INIT;
-    start.job = (char *)plan->job;
-    start.started_unix_s = time(NULL);
-    start.carbon_g_per_kwh = (double)plan->options->carbon_g_per_kwh;
-    start.hang_timeout_ns = plan->options->hang_timeout_ns;
-    start.warm_up_steps = plan->options->warm_up_steps;
-    start.max_steps = plan->options->max_steps;
-    start.max_time_ns = plan->options->max_time_ns;
-    start.command = rw_join_command(plan->options->operands);
-    start.coordinator = ready.addresses;
-    start.prefix = (char *)rw_install_prefix();
+    Rw__SegmentStart start = rw_describe_run(plan, ready.addresses);
     rw_live_start(coordinator.live, plan->recording, ready.addresses);
     coordinator.journal =
         rw_journal_writer_create(plan->recording, &start, plan->options->max_journal_bytes);

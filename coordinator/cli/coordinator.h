@@ -9,23 +9,33 @@
 #define RW_COORDINATOR_H
 
 #include "addresses.h"
+#include "job_tag.h"
 #include "key.h"
 #include "options.h"
+#include "wire.pb-c.h"
 
 struct rw_coordinator_plan {
     const struct rw_options *options;
     const char *recording;
     struct rw_addresses addresses;
     char job[17];
+    struct rw_key key; /* these two only with --coordinator */
+    struct rw_job_tag tag;
 };
 
 struct rw_coordinator_ready {
     int error; /* an errno value, if it could not listen; ECANCELED if it has said why */
     char key[RW_KEY_TEXT_BYTES];
-    char addresses[RW_MAX_ADDRESSES * (INET6_ADDRSTRLEN + 9)];
+    char addresses[RW_ADDRESS_LIST_BYTES];
 };
 
 /* Returns the process's exit status. */
 int rw_coordinate(const struct rw_coordinator_plan *plan, int channel);
+
+/* The job and its options. The caller frees `command`. */
+Rw__SegmentStart rw_describe_run(const struct rw_coordinator_plan *plan, const char *addresses);
+
+/* Ignores the signals that end a job, so that the verdict is given whatever ended it. */
+void rw_outlive_job(void);
 
 #endif

@@ -64,8 +64,7 @@ int rw_command_exec(const struct rw_options *options)
         rw_become(NULL, options->operands);
     }
     /* In the environment of `run`, it is `run` that tells of ranks that it does not hear from. */
-    const char *inherited = getenv(RW_ENV_FORWARDED RW_ENV_COORDINATOR);
-    bool nested = inherited && strcmp(inherited, options->coordinator) == 0;
+    bool nested = rw_is_nested(options->coordinator);
     bool quiet = !speaks_for_job() || nested;
 
     tag_job(options, nested);

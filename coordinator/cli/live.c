@@ -7,9 +7,7 @@
 #include "live_publisher.h"
 #include "present.h"
 #include "say.h"
-#include "words.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -67,11 +65,9 @@ struct rw_live *rw_live_create(const struct rw_options *options, const char *job
 
 void rw_live_start(struct rw_live *live, const char *recording, const char *addresses)
 {
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, sizeof(host) - 1);
-    rw_make_printable(host);
+    char host[RW_CARD_HOST_BYTES];
     struct rw_card card = {.job = live->job,
-                           .host = host,
+                           .host = rw_card_host(host),
                            .pid = getpid(),
                            .coordinator = addresses,
                            .key = live->key,

@@ -28,6 +28,14 @@ static const struct {
     {"publish", offsetof(struct rw_card, publish), false},
 };
 
+char *rw_card_host(char host[RW_CARD_HOST_BYTES])
+{
+    memset(host, 0, RW_CARD_HOST_BYTES);
+    gethostname(host, RW_CARD_HOST_BYTES - 1);
+    rw_make_printable(host);
+    return host;
+}
+
 static void put_text(yajl_gen json, const char *text)
 {
     yajl_gen_string(json, (const unsigned char *)text, strlen(text));

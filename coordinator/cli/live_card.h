@@ -6,6 +6,7 @@
 
 #include "alloc.h"
 
+#include <limits.h>
 #include <stdbool.h>
 
 /* In one that was read, no text is NULL but the last two, and all are printable. */
@@ -18,6 +19,10 @@ struct rw_card {
     const char *findings;
     const char *publish;
 };
+
+/* This host's name, as a card has it. Returns `host`. */
+#define RW_CARD_HOST_BYTES (HOST_NAME_MAX + 1)
+char *rw_card_host(char host[RW_CARD_HOST_BYTES]);
 
 /* These return 0 or a negative errno value; -EBADMSG for a file that is no card. */
 int rw_card_write(const struct rw_card *card, const char *folder, const char *recording);

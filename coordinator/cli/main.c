@@ -1,5 +1,7 @@
 #include "commands.h"
+#include "keeper.h"
 #include "say.h"
+#include "serve_analyst.h"
 #include "spelling.h"
 
 #include <string.h>
@@ -48,6 +50,8 @@ static void say_unknown(const char *word)
 
 int main(int argc, char **argv)
 {
+    if (argc == 3 && strcmp(argv[0], RW_ANALYST_NAME) == 0)
+        return rw_analyse_served_job(argv[1], argv[2]);
     if (argc < 2) {
         print_help(stderr);
         return RW_EXIT_USAGE;

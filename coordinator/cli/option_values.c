@@ -165,6 +165,19 @@ const char *rw_parse_max_steps(const char *text, void *value)
     return parse_number(text, value, 1, 1000000000) ? NULL : "a number from 1 to 1000000000";
 }
 
+const char *rw_parse_max_jobs(const char *text, void *value)
+{
+    return parse_number(text, value, 1, 4096) ? NULL : "a number from 1 to 4096";
+}
+
+/* Agents call once a second. */
+const char *rw_parse_job_timeout(const char *text, void *value)
+{
+    return !rw_parse_seconds(text, value) && *(int64_t *)value >= 3 * RW_SECOND
+               ? NULL
+               : "a number of seconds from 3 to 100000000";
+}
+
 const char *rw_parse_warm_up(const char *text, void *value)
 {
     if (!parse_number(text, value, 0, 1000000000))

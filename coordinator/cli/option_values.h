@@ -28,6 +28,7 @@ rw_parser rw_parse_history;
 rw_parser rw_parse_carbon;
 rw_parser rw_parse_cap;
 rw_parser rw_parse_max_steps;
+rw_parser rw_parse_max_jobs;
 rw_parser rw_parse_warm_up;
 
 /* const struct rw_format * */
@@ -38,6 +39,7 @@ rw_parser rw_parse_health_format;
 /* int64_t, in ns */
 rw_parser rw_parse_seconds;
 rw_parser rw_parse_duration;
+rw_parser rw_parse_job_timeout;
 
 /* int */
 rw_parser rw_parse_severity;

@@ -50,6 +50,9 @@ struct rw_options {
     const char *job;
     const char *state;
     const char *keys;
+    bool revoke;
+    uint64_t max_jobs;
+    int64_t job_timeout_ns;
     int64_t max_age_ns;
     uint64_t max_disk_bytes;
     const char *http;
@@ -70,7 +73,8 @@ struct rw_options {
 };
 
 /* Parses the words after `argv[0]`, the command's name, and may reorder them. Options of `run`,
- * `exec` and `health` end at the first word that is none. Returns false after saying what is wrong. */
+ * `exec` and `health` end at the first word that is none. Returns false after saying what is wrong.
+ */
 bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, int argc,
                       char **argv);
 

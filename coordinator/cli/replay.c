@@ -18,6 +18,7 @@ struct replay {
     struct rw_draft *draft;
     bool summarised;
     bool ended;
+    char *elsewhere; /* where the batches are, if not here */
 };
 
 char *rw_replay_find(const char *folder)
@@ -56,6 +57,10 @@ static void take_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
         start.max_time_ns = 0;
         fed.segment = &start;
     }
+    if (frame->segment && frame->segment->served && !replay->elsewhere)
+        replay->elsewhere =
+            rw_format("jobs/%.100s in the state folder of the coordinator at %.300s",
+                      frame->segment->job, frame->segment->coordinator);
     replay->ended |= frame->end != NULL;
     if (replay->analysis)
         rw_analysis_feed(replay->analysis, time_ns, &fed);
@@ -80,9 +85,13 @@ static int analyse(struct replay *replay, struct rw_journal_reader *reader, cons
     return result;
 }
 
-static bool was_read(struct rw_journal_reader *reader, const char *recording, int result)
+static bool was_read(struct replay *replay, struct rw_journal_reader *reader, const char *recording,
+                     int result)
 {
-    if (result == -EPROTO)
+    bool here = !replay->elsewhere;
+    if (!here)
+        rw_say("%s lacks the job's events; they are in %s", recording, replay->elsewhere);
+    else if (result == -EPROTO)
         rw_say("%s has journal format %u, and this rankwatch reads up to %d; use a newer one",
                reader->failed_path, reader->newer_version, RW_JOURNAL_VERSION);
     else if (result < 0)
@@ -90,7 +99,25 @@ static bool was_read(struct rw_journal_reader *reader, const char *recording, in
     else if (reader->frames == 0)
         rw_say("%s is no rankwatch recording: none of its files holds a sound frame", recording);
     free(reader->failed_path);
-    return result == 0 && reader->frames;
+    free(replay->elsewhere);
+    return here && result == 0 && reader->frames;
+}
+
+void rw_note_partial_journal(struct rw_draft *draft)
+{
+    rw_draft_gap(draft, "journal_partial", false,
+                 rw_draft_text(draft,
+                               "The journal lacks some detail, for its cap (--max-journal) or "
+                               "a failed write. Totals and findings cover the whole run."));
+}
+
+void rw_note_damaged_journal(struct rw_draft *draft, uint64_t bytes, uint32_t segments)
+{
+    rw_draft_gap(draft, "journal_damaged", false,
+                 rw_draft_text(draft,
+                               "The journal has %" PRIu64 " damaged bytes and lacks %u of its "
+                               "files. All the rest was read.",
+                               bytes, segments));
 }
 
 static void add_gaps(const struct replay *replay, const struct rw_journal_reader *reader)
@@ -103,22 +130,19 @@ static void add_gaps(const struct replay *replay, const struct rw_journal_reader
                                           "(--max-journal) or a failed write. With --steps, this "
                                           "report has only what is left."));
     if (reader->damaged_bytes || (reader->missing_segments && !capped))
-        rw_draft_gap(draft, "journal_damaged", false,
-                     rw_draft_text(draft,
-                                   "The journal has %" PRIu64 " damaged bytes and lacks %u of its "
-                                   "files. All the rest was read.",
-                                   reader->damaged_bytes, reader->missing_segments));
+        rw_note_damaged_journal(draft, reader->damaged_bytes, reader->missing_segments);
 }
 
 /* The frames alone cannot tell a run that goes on from one that was killed. */
-static void say_running(struct rw_draft *draft)
+void rw_note_running(struct rw_draft *draft)
 {
+    static const char unseen[] = "What the job does from now on: it is still running.";
     Rw__Report *report = draft->report;
     for (size_t i = 0; i < report->n_gaps; i++) {
-        if (strcmp(report->gaps[i]->kind, "journal_unfinished") != 0)
+        if (strcmp(report->gaps[i]->kind, "journal_unfinished") != 0 ||
+            strcmp(report->gaps[i]->description, unseen) == 0)
             continue;
-        report->gaps[i]->description =
-            rw_draft_text(draft, "What the job does from now on: it is still running.");
+        report->gaps[i]->description = rw_draft_text(draft, "%s", unseen);
         report->summary = rw_draft_text(
             draft, "%s The job is still running, and this is the run so far.", report->summary);
     }
@@ -131,13 +155,13 @@ static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd
     int result = rw_journal_read_summary(&reader, recording);
     if (result == 0 && (!replay->summarised || replay->steps))
         result = analyse(replay, &reader, recording, end);
-    if (!was_read(&reader, recording, result))
+    if (!was_read(replay, &reader, recording, result))
         return false;
     add_gaps(replay, &reader);
     if (end)
         RW_SET(replay->draft->report->job, exit_status, end->exit_status);
     else if (running || reader.growing)
-        say_running(replay->draft);
+        rw_note_running(replay->draft);
     return true;
 }
 
@@ -157,7 +181,7 @@ struct rw_model *rw_replay_model(const char *recording, struct rw_model_listener
     static const struct rw_step_range all = {0, UINT64_MAX};
     struct replay replay = {.model = rw_model_create(listener), .steps = whole ? &all : NULL};
     struct rw_journal_reader reader = {.frame = take_frame, .context = &replay};
-    if (!was_read(&reader, recording, rw_journal_read(&reader, recording))) {
+    if (!was_read(&replay, &reader, recording, rw_journal_read(&reader, recording))) {
         rw_model_destroy(replay.model);
         return NULL;
     }

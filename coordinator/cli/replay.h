@@ -21,4 +21,9 @@ bool rw_replay_steps(const char *recording, struct rw_step_range steps, struct r
 struct rw_model *rw_replay_model(const char *recording, struct rw_model_listener listener,
                                  bool whole);
 
+/* What a report says of its journal, which the frames cannot tell. */
+void rw_note_partial_journal(struct rw_draft *draft);
+void rw_note_damaged_journal(struct rw_draft *draft, uint64_t bytes, uint32_t segments);
+void rw_note_running(struct rw_draft *draft);
+
 #endif

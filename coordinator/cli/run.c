@@ -1,8 +1,10 @@
 /* rankwatch run */
 #include "commands.h"
 #include "coordinator.h"
+#include "delegate.h"
 #include "environment.h"
 #include "history.h"
+#include "job_key.h"
 #include "launch.h"
 #include "recording.h"
 #include "replay.h"
@@ -27,11 +29,13 @@ struct run {
     struct rw_coordinator_plan plan;
     struct rw_helper coordinator;
     Rw__JobEnd end;
+    bool served;
 };
 
-static int coordinate(const void *run, int channel)
+static int coordinate(const void *pointer, int channel)
 {
-    return rw_coordinate(&((const struct run *)run)->plan, channel);
+    const struct run *run = pointer;
+    return (run->served ? rw_delegate : rw_coordinate)(&run->plan, channel);
 }
 
 static int report_from_journal(const void *pointer, int channel)
@@ -80,7 +84,8 @@ static bool start_coordinator(struct run *run)
         rw_say("cannot listen on --port %" PRIu64 ": %s", options->port, strerror(ready.error));
     else if (ready.error && ready.error != ECANCELED)
         rw_say("cannot start the coordinator: %s", strerror(ready.error));
-    if (ready.error || (options->key_file && !write_key_file(options->key_file, ready.key))) {
+    if (ready.error ||
+        (options->key_file && !run->served && !write_key_file(options->key_file, ready.key))) {
         rw_helper_join(&run->coordinator, false);
         return false;
     }
@@ -89,6 +94,14 @@ static bool start_coordinator(struct run *run)
     rw_export(RW_ENV_COORDINATOR, ready.addresses);
     rw_export(RW_ENV_KEY, ready.key);
     rw_export(RW_ENV_JOB, run->plan.job);
+    if (run->served) {
+        char tag[RW_TAG_TEXT_BYTES];
+        rw_job_tag_format(&run->plan.tag, tag);
+        rw_export(RW_ENV_JOB_TAG, tag);
+    } else {
+        unsetenv(RW_ENV_JOB_TAG);
+        unsetenv(RW_ENV_FORWARDED RW_ENV_JOB_TAG);
+    }
     rw_export_capture_options(options);
     rw_hook_open_mpi();
     return true;
@@ -110,6 +123,11 @@ static void await_verdict(struct run *run)
     }
     if (rw_helper_join(&run->coordinator, true))
         return;
+    if (run->served) {
+        rw_say("%s before the report; the coordinator at %s keeps the job",
+               stopped ? "stopped" : "warning: rankwatch failed", run->plan.options->coordinator);
+        return;
+    }
     if (stopped) {
         rw_say("stopped before the report; `rankwatch report %s` makes it", run->plan.recording);
         return;
@@ -120,12 +138,59 @@ static void await_verdict(struct run *run)
         rw_helper_join(&replayer, false);
 }
 
-static void choose_job_id(char *job, size_t room)
+static uint64_t draw_id(void)
 {
     uint64_t random;
     if (getrandom(&random, sizeof(random), 0) != sizeof(random))
         random = rw_mix(getpid(), rw_clock_ns(CLOCK_REALTIME));
-    snprintf(job, room, "%016" PRIx64, random);
+    return random;
+}
+
+static bool is_variable(const char *name, const char *value)
+{
+    const char *text = getenv(name);
+    return text && value >= text && value <= text + strlen(text);
+}
+
+/* The variable may be an outer run's own coordinator, or say where `exec` will find this one. */
+static bool is_served(const struct rw_options *options)
+{
+    if (!options->coordinator || !is_variable(RW_ENV_COORDINATOR, options->coordinator))
+        return options->coordinator != NULL;
+    return !options->port &&
+           (!rw_is_nested(options->coordinator) || getenv(RW_ENV_FORWARDED RW_ENV_JOB_TAG));
+}
+
+/* False after saying which options do not go together. */
+static bool check_options(const struct rw_options *options, bool served)
+{
+    bool address = options->address && !is_variable("RANKWATCH_ADDRESS", options->address);
+    if (served && (address || (options->port && !getenv("RANKWATCH_PORT"))))
+        rw_say("--%s is for a coordinator that `run` starts, and with --coordinator it starts none",
+               address ? "address" : "port");
+    else if (served && options->publish && !options->insecure &&
+             strncmp(options->publish, "ipc://", strlen("ipc://")) != 0)
+        rw_say("with --coordinator, --publish must be ipc://PATH, as there is no job's key to "
+               "guard a port with");
+    else if (!served && options->key_file && rw_is_client_key_file(options->key_file))
+        rw_say("--key-file %s is a client's key from `keygen`, and without --coordinator `run` "
+               "would write over it; give --coordinator HOST:PORT, or another file",
+               options->key_file);
+    else
+        return true;
+    return false;
+}
+
+/* It is always a job of its own, whatever it is called. */
+static struct rw_job_tag tag_run(const struct rw_options *options)
+{
+    bool inherited = is_variable(RW_ENV_JOB, options->job) && getenv(RW_ENV_FORWARDED RW_ENV_JOB);
+    struct rw_job_tag found = rw_job_identify(environ, inherited ? NULL : options->job);
+    struct rw_job_tag tag = {.source = RW_SOURCE_RUN, .launch = draw_id()};
+    tag.family = tag.launch;
+    snprintf(tag.name, sizeof(tag.name), "%s",
+             strcmp(found.source, RW_SOURCE_HOST) ? found.name : basename(options->operands[0]));
+    return tag;
 }
 
 int rw_command_run(const struct rw_options *options)
@@ -142,7 +207,18 @@ int rw_command_run(const struct rw_options *options)
     struct run run = {
         .plan = {.options = options, .addresses = rw_addresses_find(options->address)},
         .end = RW__JOB_END__INIT};
-    if (options->address && run.plan.addresses.count == 0) {
+    run.served = is_served(options);
+    if (!check_options(options, run.served))
+        return RW_EXIT_USAGE;
+    char *problem = run.served ? rw_find_key(options, options->coordinator, &run.plan.key) : NULL;
+    if (problem) {
+        rw_say("warning: %s; the job runs as usual, unwatched", problem);
+        free(problem);
+        rw_become(NULL, options->operands);
+    }
+    if (run.served)
+        run.plan.tag = tag_run(options);
+    if (!run.served && options->address && run.plan.addresses.count == 0) {
         rw_say("--address is '%s', and must be an address, name or interface of this machine",
                options->address);
         return RW_EXIT_USAGE;
@@ -154,7 +230,7 @@ int rw_command_run(const struct rw_options *options)
         return RW_EXIT_USAGE;
     }
     run.plan.recording = recording;
-    choose_job_id(run.plan.job, sizeof(run.plan.job));
+    snprintf(run.plan.job, sizeof(run.plan.job), "%016" PRIx64, draw_id());
     if (!start_coordinator(&run)) {
         rmdir(recording);
         free(recording);

@@ -50,7 +50,7 @@ void rw_say_finding(const Rw__Finding *finding)
     say_block(finding, NULL);
 }
 
-bool rw_deliver(const Rw__Report *report, const char *folder)
+bool rw_save_reports(const Rw__Report *report, const char *folder)
 {
     int result = 0;
     for (const struct rw_format *format = rw_formats; format->name && result == 0; format++) {
@@ -62,11 +62,17 @@ bool rw_deliver(const Rw__Report *report, const char *folder)
             rw_say("cannot write %s: %s", path, strerror(-result));
         free(path);
     }
+    return result == 0;
+}
+
+bool rw_deliver(const Rw__Report *report, const char *folder)
+{
+    bool saved = rw_save_reports(report, folder);
     if (*warned && strstr(report->summary, warned) && report->n_gaps == 1)
         rw_say("Cannot tell, for the reason in the warning above.");
     else
         say_block(NULL, report);
-    if (result == 0)
+    if (saved)
         rw_say("the full report is in %s/%s", folder, rw_formats[0].file);
-    return result == 0;
+    return saved;
 }

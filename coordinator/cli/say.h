@@ -16,6 +16,9 @@ void rw_say_warning(const char *text);
 
 void rw_say_finding(const Rw__Finding *finding);
 
+/* Writes the reports into `folder`. False after saying why it cannot. */
+bool rw_save_reports(const Rw__Report *report, const char *folder);
+
 /* Writes the reports into `folder`, and gives the verdict and where they are. Returns whether
  * it could write them. */
 bool rw_deliver(const Rw__Report *report, const char *folder);

@@ -58,7 +58,11 @@ static bool take_answer(struct rw_top_link *link, zmq_msg_t *message, struct rw_
         rw_unpack(&rw__to_agent__descriptor, zmq_msg_data(message), zmq_msg_size(message), &arena);
     bool taken = answer && answer->snapshot.len && rw_draft_load(draft, answer->snapshot) &&
                  draft->report->live;
+    if (taken && draft->report->job->id)
+        snprintf(link->job, sizeof(link->job), "%s", draft->report->job->id);
     if (answer) {
+        snprintf(link->refusal, sizeof(link->refusal), "%s", answer->refusal);
+        link->job_ended = answer->job_ended;
         link->answered = true;
         link->waiting_ns = 0;
         link->ask_ns = rw_monotonic_ns() + (taken ? link->interval_ns : AGAIN_NS);
@@ -80,6 +84,7 @@ bool rw_top_link_poll(struct rw_top_link *link, struct rw_draft *draft)
     Rw__ToCoordinator question = RW__TO_COORDINATOR__INIT;
     question.version = RW_WIRE_VERSION;
     question.wants_snapshot = true;
+    question.job = link->job;
     struct rw_arena arena = {0};
     ProtobufCBinaryData packed = rw_pack(&question.base, &arena);
     link->connected = zmq_send(link->socket, packed.data, packed.len, ZMQ_DONTWAIT) >= 0;

@@ -2,6 +2,7 @@
 #ifndef RW_TOP_LINK_H
 #define RW_TOP_LINK_H
 
+#include "bounds.h"
 #include "draft.h"
 #include "key.h"
 
@@ -13,6 +14,9 @@ struct rw_top_link {
     int64_t waiting_ns; /* since when an answer is due, or 0 */
     bool answered;      /* ever */
     bool connected;
+    char job[RW_MAX_TEXT_BYTES + 1]; /* which of those of `serve`; the first snapshot settles it */
+    char refusal[1024];              /* of the latest answer, or "" */
+    bool job_ended;                  /* then `refusal` is its folder */
 };
 
 /* `addresses` are HOST:PORT with commas, all of one coordinator; `job` may be NULL. Returns 0 or a

@@ -5,7 +5,6 @@
 #include "words.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <string.h>
@@ -42,6 +41,8 @@ static void connect_to(struct rw_top_source *source, const char *addresses, cons
 {
     int64_t interval_ns = source->options->interval_ns ? source->options->interval_ns : RW_SECOND;
     int result = rw_top_link_open(&source->link, addresses, job, key, interval_ns);
+    const char *wanted = job ? job : source->options->job;
+    snprintf(source->link.job, sizeof(source->link.job), "%s", wanted ? wanted : "");
     source->snapshot_ns = rw_monotonic_ns();
     if (result < 0)
         note(source, RW_TOP_FAILED, "cannot connect to %s: %s", addresses, strerror(-result));
@@ -141,10 +142,8 @@ static void look_for_job(struct rw_top_source *source, int64_t now_ns)
 
 static bool has_died(const struct rw_card *card)
 {
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, sizeof(host) - 1);
-    rw_make_printable(host);
-    return card->pid > 0 && strcmp(host, card->host) == 0 && kill(card->pid, 0) < 0 &&
+    char host[RW_CARD_HOST_BYTES];
+    return card->pid > 0 && strcmp(rw_card_host(host), card->host) == 0 && kill(card->pid, 0) < 0 &&
            errno == ESRCH;
 }
 
@@ -210,6 +209,25 @@ static bool take_snapshot(struct rw_top_source *source)
     return true;
 }
 
+/* From `serve`. A folder's own report comes a moment after the job's end. */
+static void take_refusal(struct rw_top_source *source)
+{
+    const struct rw_top_link *link = &source->link;
+    if (source->recording && card_is_gone(source)) {
+        conclude(source);
+    } else if (source->recording && link->job_ended && take_verdict(source)) {
+        return;
+    } else if (!link->job_ended) {
+        note(source, RW_TOP_FAILED, "the coordinator at %s shows nothing, as %s",
+             source->recording ? source->card.coordinator : source->options->operands[0],
+             link->refusal);
+    } else if (!source->recording || rw_monotonic_ns() - source->snapshot_ns > UNREACHED_NS) {
+        rw_draft_clear(&source->draft);
+        note(source, RW_TOP_ENDED, "The job has ended; the coordinator has its report in %s.",
+             link->refusal);
+    }
+}
+
 static void explain_delay(struct rw_top_source *source, int64_t now_ns)
 {
     int64_t late_ns =
@@ -237,7 +255,9 @@ bool rw_top_source_poll(struct rw_top_source *source)
         return false;
     source->looked_ns = now_ns;
     uint64_t before = rw_mix_text(0, source->notice);
-    if (source->link.socket)
+    if (*source->link.refusal)
+        take_refusal(source);
+    else if (source->link.socket)
         explain_delay(source, now_ns);
     else
         look_for_job(source, now_ns);

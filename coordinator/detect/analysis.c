@@ -79,6 +79,16 @@ static bool is_news(const Rw__Finding *finding)
             strcmp(finding->kind, "bottleneck") != 0);
 }
 
+uint64_t rw_finding_key(const Rw__Finding *finding)
+{
+    uint64_t key = rw_mix_text(finding->attempt, finding->kind);
+    for (size_t j = 0; j < finding->n_ranks; j++)
+        key = rw_mix(key, finding->ranks[j]);
+    if (finding->hang) /* a job can hang again */
+        key = rw_mix(key, 2 * finding->hang->number + finding->hang->cleared);
+    return key;
+}
+
 static void announce(struct rw_analysis *analysis, const struct rw_attempt *attempt,
                      size_t detector)
 {
@@ -94,11 +104,7 @@ static void announce(struct rw_analysis *analysis, const struct rw_attempt *atte
     for (size_t i = 0; i < draft.report->n_findings; i++) {
         Rw__Finding *finding = draft.report->findings[i];
         RW_SET(finding, attempt, attempt->index);
-        uint64_t key = rw_mix_text(attempt->index, finding->kind);
-        for (size_t j = 0; j < finding->n_ranks; j++)
-            key = rw_mix(key, finding->ranks[j]);
-        if (finding->hang) /* a job can hang again */
-            key = rw_mix(key, 2 * finding->hang->number + finding->hang->cleared);
+        uint64_t key = rw_finding_key(finding);
         if (is_news(finding) && !rw_map_get(&analysis->announced, key)) {
             rw_map_put(&analysis->announced, key, analysis);
             analysis->listener.finding(analysis->listener.context, finding);
@@ -336,6 +342,24 @@ void rw_analysis_report(const struct rw_analysis *analysis, struct rw_draft *dra
                 rank_seconds(report, index) >=
                 MINOR_LAUNCH * rank_seconds(report, report->job->attempt);
         }
+    }
+    sort_findings(draft);
+    conclude(draft);
+}
+
+void rw_analysis_inherit(struct rw_draft *draft, const Rw__Report *earlier)
+{
+    Rw__Report *report = draft->report;
+    size_t own = report->n_findings;
+    for (size_t i = 0; i < earlier->n_findings; i++) {
+        Rw__Finding *old = earlier->findings[i];
+        /* A hang that has lasted is found again. */
+        bool known = strcmp(old->kind, "bottleneck") == 0 ||
+                     (strcmp(old->kind, "hang") == 0 && old->hang && !old->hang->cleared);
+        for (size_t j = 0; !known && j < own; j++)
+            known = rw_finding_key(report->findings[j]) == rw_finding_key(old);
+        if (!known && rw_severity_parse(old->severity) >= 0)
+            RW_APPEND(draft, report, findings, old);
     }
     sort_findings(draft);
     conclude(draft);

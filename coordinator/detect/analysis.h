@@ -27,4 +27,11 @@ const struct rw_model *rw_analysis_model(const struct rw_analysis *analysis);
 /* Fills an empty draft with all that is known so far. */
 void rw_analysis_report(const struct rw_analysis *analysis, struct rw_draft *draft);
 
+/* Adds to a finished report the findings of `earlier`, on the same job, that it lacks.
+ * `earlier` must outlive the draft. */
+void rw_analysis_inherit(struct rw_draft *draft, const Rw__Report *earlier);
+
+/* The same for each telling of one fault. */
+uint64_t rw_finding_key(const Rw__Finding *finding);
+
 #endif

@@ -71,3 +71,12 @@ struct rw_addresses rw_addresses_find(const char *wanted)
         addresses.count = 1;
     return addresses;
 }
+
+void rw_addresses_format(const struct rw_addresses *addresses, int port,
+                         char list[RW_ADDRESS_LIST_BYTES])
+{
+    *list = '\0';
+    for (size_t i = 0, used = 0; i < addresses->count; i++)
+        used += snprintf(list + used, RW_ADDRESS_LIST_BYTES - used, "%s%s:%d", i ? "," : "",
+                         addresses->items[i], port);
+}

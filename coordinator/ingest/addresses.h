@@ -17,4 +17,9 @@ struct rw_addresses {
  * one that an interface name, host name or address stands for; none if it is not this machine's. */
 struct rw_addresses rw_addresses_find(const char *wanted);
 
+/* HOST:PORT of each, with commas. */
+#define RW_ADDRESS_LIST_BYTES (RW_MAX_ADDRESSES * (INET6_ADDRSTRLEN + 9))
+void rw_addresses_format(const struct rw_addresses *addresses, int port,
+                         char list[RW_ADDRESS_LIST_BYTES]);
+
 #endif

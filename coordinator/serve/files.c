@@ -1,0 +1,145 @@
+#include "files.h"
+
+#include "bounds.h"
+#include "codec.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define NAME_BYTES 48
+#define ID_END "-00000000T000000-ffffff"
+
+#define OPEN_FOLDERS 8
+
+static bool is_harmless(const char *text, size_t at)
+{
+    char letter = text[at];
+    return (isascii(letter) && isalnum(letter)) || letter == '_' ||
+           (at && (letter == '-' || (letter == '.' && text[at - 1] != '.')));
+}
+
+void rw_job_id_make(char id[RW_JOB_ID_BYTES], const char *name, int64_t unix_s)
+{
+    size_t length = strnlen(name, NAME_BYTES);
+    for (size_t i = 0; i < length; i++)
+        id[i] = (char)(is_harmless(name, i) ? name[i] : '_');
+    if (!length)
+        id[length++] = '_';
+    struct tm calendar;
+    gmtime_r(&(time_t){unix_s}, &calendar);
+    length += strftime(id + length, RW_JOB_ID_BYTES - length, "-%Y%m%dT%H%M%S", &calendar);
+    uint32_t random;
+    if (getrandom(&random, sizeof(random), GRND_NONBLOCK) != sizeof(random))
+        random = (uint32_t)rw_mix(0, rw_monotonic_ns());
+    snprintf(id + length, RW_JOB_ID_BYTES - length, "-%06x", random >> 8);
+}
+
+bool rw_is_job_id(const char *text)
+{
+    size_t length = strlen(text), end = strlen(ID_END);
+    bool fits = length > end && length <= NAME_BYTES + end;
+    for (size_t i = 0; fits && i < length - end; i++)
+        fits = is_harmless(text, i);
+    for (size_t i = 0; fits && i < end; i++) {
+        unsigned char letter = text[length - end + i], model = ID_END[i];
+        fits = model == '0' ? isdigit(letter) : model == 'f' ? isxdigit(letter) : letter == model;
+    }
+    return fits;
+}
+
+char *rw_job_folder(const char *state, const char *id)
+{
+    return rw_format("%s/jobs/%s", state, id);
+}
+
+char *rw_job_file(const char *state, const char *id, const char *file)
+{
+    return rw_format("%s/jobs/%s/%s", state, id, file);
+}
+
+int rw_file_save(char *path, ProtobufCBinaryData content)
+{
+    char *partial = rw_format("%s.partial", path);
+    int fd = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+    ssize_t written = fd < 0 ? -1 : write(fd, content.data, content.len);
+    int error = written < 0 ? errno : (size_t)written < content.len ? ENOSPC : 0;
+    if (fd >= 0 && close(fd) < 0 && !error)
+        error = errno;
+    if (!error && rename(partial, path) < 0)
+        error = errno;
+    if (error)
+        unlink(partial);
+    free(partial);
+    free(path);
+    return -error;
+}
+
+int rw_message_save(char *path, const ProtobufCMessage *message)
+{
+    struct rw_arena arena = {0};
+    int result = rw_file_save(path, rw_pack(message, &arena));
+    rw_arena_clear(&arena);
+    return result;
+}
+
+ProtobufCBinaryData rw_file_load(char *path, struct rw_arena *arena)
+{
+    ProtobufCBinaryData content = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    free(path);
+    if (fd < 0)
+        return content;
+    struct stat status;
+    if (fstat(fd, &status) == 0 && status.st_size > 0 && status.st_size < RW_MAX_BATCH_BYTES) {
+        content.data = rw_arena_alloc(arena, status.st_size);
+        if (read(fd, content.data, status.st_size) == status.st_size)
+            content.len = status.st_size;
+    }
+    close(fd);
+    return content;
+}
+
+void *rw_message_load(char *path, const ProtobufCMessageDescriptor *descriptor,
+                      struct rw_arena *arena)
+{
+    ProtobufCBinaryData content = rw_file_load(path, arena);
+    return content.len ? rw_unpack(descriptor, content.data, content.len, arena) : NULL;
+}
+
+/* nftw() passes no context. */
+static _Thread_local uint64_t tree_bytes;
+
+static int add_size(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)path;
+    (void)place;
+    tree_bytes += kind == FTW_F ? status->st_size : 0;
+    return 0;
+}
+
+uint64_t rw_tree_bytes(const char *folder)
+{
+    tree_bytes = 0;
+    nftw(folder, add_size, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
+    return tree_bytes;
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    remove(path);
+    return 0;
+}
+
+void rw_tree_remove(const char *folder)
+{
+    nftw(folder, remove_one, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+}
