@@ -23,7 +23,11 @@ static const struct rw_option *const rows = rw_option_table;
 
 bool rw_config_has_key(const struct rw_option *option)
 {
-    return strcmp(option->name, "help") != 0 && strcmp(option->name, "config") != 0;
+    static const char *const flags_only[] = {"help", "config", "revoke"};
+    for (size_t i = 0; i < RW_COUNT_OF(flags_only); i++)
+        if (strcmp(option->name, flags_only[i]) == 0)
+            return false;
+    return true;
 }
 
 /* `section` is NULL above the first. */
@@ -73,6 +77,9 @@ static char *explain_key(const char *typed, const char *key, const struct rw_com
 {
     if (strcmp(key, "token") == 0 || strcmp(key, "key") == 0)
         return rw_format("a config file holds no secret; did you mean '%s-file'?", key);
+    for (size_t i = 0; i < rw_option_count; i++)
+        if (!rw_config_has_key(&rows[i]) && strcmp(rows[i].name, key) == 0)
+            return rw_format("'%s' is only a flag: --%s", typed, key);
     const struct rw_command *home = home_of(key);
     if (home && section)
         return rw_format("[%s] has no key '%s'; did you mean it for [%s]?", section->name, typed,

@@ -52,6 +52,7 @@ MISTAKES = [
     ("[serve]\nxyzzy = 1", "2: unknown key 'xyzzy'; the keys are the long options of"),
     ("[serve]\non-hang = abort", "2: [serve] has no key 'on-hang'; did you mean it for [run]?"),
     ("[serve]\ntoken = hunter2", "2: a config file holds no secret; did you mean 'token-file'?"),
+    ("[keygen]\nrevoke = yes", "2: 'revoke' is only a flag"),
     ("interval = 2", "1: 'interval' must be in a section, such as [top]"),
     ("#\n[sevre]\n\nport = 1", "2: unknown section [sevre]; did you mean [serve]?"),
     ("[global]\nport = 1", "1: unknown section [global]; sections are named as commands"),
