@@ -16,7 +16,7 @@
 #define PAGE_ROWS 100
 #define JSON_ROWS 1000
 #define MOST_ROWS 10000
-#define COMMAND_BYTES 160
+#define COMMAND_BYTES 56
 
 struct selection {
     Rw__JobList *list;
@@ -183,6 +183,15 @@ static void put_number(bool known, uint64_t value, FILE *out)
         fputs("<td>-</td>", out);
 }
 
+/* Its end, which has the program; its start has the launcher's flags. */
+static void put_command(const char *command, FILE *out)
+{
+    size_t length = strlen(command);
+    int skipped = length > COMMAND_BYTES ? rw_fitting(command, length - COMMAND_BYTES) : 0;
+    rw_html_between("<br><code title=\"", command, skipped ? "\">..." : "\">", out);
+    rw_html_between("", command + skipped, "</code>", out);
+}
+
 static void put_name(const Rw__JobEntry *job, FILE *out)
 {
     char *link = rw_job_link("jobs/", job);
@@ -190,15 +199,11 @@ static void put_name(const Rw__JobEntry *job, FILE *out)
     free(link);
     rw_html_between("<b>", job->name, "</b></a>", out);
     if (job->scheduler)
-        rw_html_between(" <span class=\"note\">", job->scheduler, "</span>", out);
+        rw_html_between(" <span class=\"note\">by ", job->scheduler, "</span>", out);
     if (job->client)
-        rw_html_between(" <span class=\"note\">from ", job->client, "</span>", out);
-    if (job->command) {
-        char *start = rw_printable(job->command, (size_t)rw_fitting(job->command, COMMAND_BYTES));
-        rw_html_between("<br><code>", start,
-                        strlen(job->command) > COMMAND_BYTES ? "...</code>" : "</code>", out);
-        free(start);
-    }
+        rw_html_between(" <span class=\"note\">(key: ", job->client, ")</span>", out);
+    if (job->command)
+        put_command(job->command, out);
     fputs("</td>", out);
 }
 
