@@ -21,7 +21,7 @@
 static const char *const versions[] = {
     "CREATE TABLE launches(launch INTEGER PRIMARY KEY, id TEXT NOT NULL, attempt INTEGER NOT NULL,"
     " sweep INTEGER NOT NULL, ended_unix_s INTEGER NOT NULL, ranks INTEGER NOT NULL,"
-    " duration_s REAL NOT NULL, workload INTEGER NOT NULL);"
+    " duration_s REAL NOT NULL, workload INTEGER NOT NULL, large_calls INTEGER NOT NULL);"
     "CREATE INDEX launches_by_id ON launches(id);"
     "CREATE INDEX launches_by_end ON launches(ended_unix_s);"
     "CREATE TABLE results(launch INTEGER NOT NULL REFERENCES launches ON DELETE CASCADE,"

@@ -9,6 +9,9 @@
 /* A fault that reaches this far into the steps lasted to the end. */
 #define NEAR_THE_END 0.9
 
+/* Smaller calls can pass a slow link unnoticed. */
+#define LARGE_BYTES (256 << 10)
+
 static bool is(const char *text, const char *word)
 {
     return text && strcmp(text, word) == 0;
@@ -56,6 +59,14 @@ static uint64_t find_workload(const Rw__Report *report, const Rw__AttemptReport 
             heaviest = row;
     }
     return heaviest ? rw_mix(hash, heaviest->size_bytes) : hash;
+}
+
+static bool has_large_calls(Rw__TrafficReport *const *rows, size_t count, uint32_t attempt)
+{
+    for (size_t i = 0; i < count; i++)
+        if (rows[i]->attempt == attempt && rows[i]->size_bytes >= LARGE_BYTES && rows[i]->calls > 1)
+            return true;
+    return false;
 }
 
 static void mark_judged(struct rw_digest *digest, const Rw__Report *report,
@@ -248,6 +259,9 @@ void rw_digest_launch(struct rw_digest *digest, const Rw__Report *report,
                                  .ranks = attempt->ranks,
                                  .duration_s = length_of(attempt->duration_s),
                                  .workload = find_workload(report, attempt)};
+    digest->large_calls =
+        has_large_calls(report->collectives, report->n_collectives, attempt->attempt) ||
+        has_large_calls(report->messages, report->n_messages, attempt->attempt);
     for (size_t i = 0; i < report->n_ranks; i++) {
         Rw__RankReport *rank = report->ranks[i];
         struct rw_digest_host *host =
@@ -269,16 +283,30 @@ static const char *list_figures(const Rw__HostProbes *probes, struct rw_arena *a
     for (unsigned i = 0; i < rw__host_probes__descriptor.n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &rw__host_probes__descriptor.fields[i];
         const char *base = (const char *)probes;
-        if (field->type != PROTOBUF_C_TYPE_DOUBLE || field->label != PROTOBUF_C_LABEL_OPTIONAL ||
+        bool whole = field->type == PROTOBUF_C_TYPE_SINT64;
+        if ((field->type != PROTOBUF_C_TYPE_DOUBLE && !whole) ||
+            field->label != PROTOBUF_C_LABEL_OPTIONAL ||
             !*(const protobuf_c_boolean *)(base + field->quantifier_offset))
             continue;
         char *longer = rw_format("%s%s%s=%.5g", list, *list ? " " : "", field->name,
-                                 *(const double *)(base + field->offset));
+                                 whole ? (double)*(const int64_t *)(base + field->offset)
+                                       : *(const double *)(base + field->offset));
         free(list);
         list = longer;
     }
     const char *kept = rw_arena_copy(arena, list, strlen(list) + 1);
     free(list);
+    return kept;
+}
+
+/* A sweep's title has no figures; the first sentence of its description does. */
+static const char *title_in_sweep(const Rw__Finding *finding, struct rw_arena *arena)
+{
+    const char *text = finding->description ? finding->description : "", *end = strstr(text, ". ");
+    char *title = rw_format("%s%s%.*s", finding->title, *text ? ". " : "",
+                            (int)(end ? (size_t)(end - text) : strlen(text)), text);
+    const char *kept = rw_arena_copy(arena, title, strlen(title) + 1);
+    free(title);
     return kept;
 }
 
@@ -302,6 +330,8 @@ void rw_digest_sweep(struct rw_digest *digest, const Rw__Report *report)
             struct rw_digest_fault fault = fault_of(finding);
             if (finding->n_hosts && add_host(digest, finding->hosts[j]))
                 fault.host = finding->hosts[j];
+            if (finding->n_hosts == 1)
+                fault.title = title_in_sweep(finding, &digest->arena);
             fault.ranks = rw_strdup("");
             RW_PUSH(digest->faults, fault);
         }

@@ -36,6 +36,7 @@ struct rw_digest {
     uint32_t ranks;
     double duration_s;
     uint64_t workload; /* the same for launches that seem to run one program at one size */
+    bool large_calls;  /* enough to try the links */
     RW_VECTOR(struct rw_digest_host *) hosts;
     RW_VECTOR(struct rw_digest_fault) faults;
 

@@ -127,6 +127,7 @@ static void read_launch(struct reader *reader, sqlite3_stmt *row)
         .ranks = (uint32_t)rw_min(RW_MAX_RANKS, rw_max(0, sqlite3_column_int64(row, 5))),
         .duration_s = fmin(LONGEST_S, fmax(0, sqlite3_column_double(row, 6))),
         .workload = (uint64_t)sqlite3_column_int64(row, 7),
+        .large_calls = sqlite3_column_int(row, 8),
         .index = records->launches.count};
     struct rw_launch *launch = rw_arena_copy(&records->arena, &read, sizeof(read));
     RW_PUSH(records->launches, launch);
@@ -152,7 +153,7 @@ bool rw_records_read(struct rw_records *records, const char *state, int64_t from
                   " FROM faults WHERE launch = ?");
     sqlite3_stmt *launches = rw_database_prepare(
         database,
-        "SELECT launch, id, attempt, sweep, ended_unix_s, ranks, duration_s, workload"
+        "SELECT launch, id, attempt, sweep, ended_unix_s, ranks, duration_s, workload, large_calls"
         " FROM launches WHERE ended_unix_s BETWEEN ? AND ? ORDER BY ended_unix_s, launch");
     rw_database_bind(launches, "ii", from_unix_s, to_unix_s);
     while (rw_database_step(database, launches))

@@ -56,6 +56,7 @@ struct rw_launch {
     uint32_t hosts;
     double duration_s;
     uint64_t workload;
+    bool large_calls;
     double lost_rank_s;
     bool faulty;
     bool nameless[RW_SYMPTOM_COUNT]; /* it had such a fault, and could not tell whose */

@@ -12,6 +12,17 @@
 #define MOST_JOBS 30
 #define MOST_SWEEPS 10
 
+/* A sweep has run a probe if it has this figure. */
+static const struct {
+    const char *cause;
+    enum rw_symptom symptom; /* of jobs, which it tries too */
+    const char *figure;
+} probes[] = {
+    {"compute", RW_SLOW, "compute_gop_per_s"},        {"memory", RW_SLOW, "memory_gb_s"},
+    {"network", RW_SLOW_LINK, "send_gb_s"},           {"disk", RW_NO_SYMPTOM, "disk_write_gb_s"},
+    {"clock", RW_NO_SYMPTOM, "wall_clock_offset_ns"},
+};
+
 static bool has_cause(const struct rw_charge *charge, const char *cause)
 {
     for (const struct rw_fault *fault = charge->result->faults; fault; fault = fault->next)
@@ -34,9 +45,13 @@ static bool speaks_for(const struct rw_result *result, const struct rw_charge *c
     if ((gpu && !result->gpus) || (!result->judged && (launch->sweep || !gpu)))
         return false;
     if (!launch->sweep)
-        return !launch->nameless[network ? RW_SLOW_LINK : symptom];
-    return (launch->hosts > 1 || !(network || has_cause(charge, "clock"))) &&
-           (!has_cause(charge, "disk") || !isnan(rw_figure_in(result->figures, "disk_write_gb_s")));
+        return network ? launch->large_calls && !launch->nameless[RW_SLOW_LINK]
+                       : !launch->nameless[symptom];
+    for (size_t i = 0; i < RW_COUNT_OF(probes); i++)
+        if ((symptom == probes[i].symptom || has_cause(charge, probes[i].cause)) &&
+            isnan(rw_figure_in(result->figures, probes[i].figure)))
+            return false;
+    return true;
 }
 
 /* Counts what speaks for the host after a charge, and before `end`. */

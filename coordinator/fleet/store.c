@@ -15,9 +15,9 @@ struct writer {
 static void write_digest(struct writer *writer, struct rw_digest *digest, bool sweep)
 {
     struct rw_database *database = &writer->database;
-    rw_database_bind(writer->launch, "tiiiidi", writer->id, (int64_t)digest->attempt,
+    rw_database_bind(writer->launch, "tiiiidii", writer->id, (int64_t)digest->attempt,
                      (int64_t)sweep, writer->ended_unix_s, (int64_t)digest->ranks,
-                     digest->duration_s, (int64_t)digest->workload);
+                     digest->duration_s, (int64_t)digest->workload, (int64_t)digest->large_calls);
     rw_database_step(database, writer->launch);
     int64_t launch = database->failed ? 0 : sqlite3_last_insert_rowid(database->handle);
     for (size_t i = 0; i < digest->hosts.count; i++) {
@@ -69,7 +69,7 @@ bool rw_fleet_store(const char *state, const char *id, int64_t ended_unix_s,
     rw_database_bind(earlier, "t", id);
     rw_database_step(database, earlier);
     writer.launch =
-        rw_database_prepare(database, "INSERT INTO launches VALUES(NULL, ?, ?, ?, ?, ?, ?, ?)");
+        rw_database_prepare(database, "INSERT INTO launches VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?)");
     writer.result =
         rw_database_prepare(database, "INSERT INTO results VALUES(?, ?, ?, ?, ?, ?, ?)");
     writer.fault =

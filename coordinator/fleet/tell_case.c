@@ -162,13 +162,24 @@ char *rw_describe_case(const struct rw_case *own, int64_t now_unix_s, struct rw_
     return text;
 }
 
+static char *advise_on_unhealthy(const struct rw_case *own, struct rw_draft *draft)
+{
+    const char *cause = rw_cause_of_case(own), *jobs = "";
+    if (cause && own->needed_jobs)
+        jobs = strcmp(cause, "network") == 0 ? " with large calls"
+               : strcmp(cause, "gpu") == 0   ? " on its GPUs"
+                                             : "";
+    return rw_draft_text(
+        draft, "keep jobs off it, and %s. It is cleared once it is clean in %s%s",
+        words[own->symptom].look,
+        say_runs(own->needed_jobs, rw_draft_text(draft, "%s or ", jobs), own->needed_sweeps, draft),
+        own->needed_sweeps ? " (" SWEEP ")" : "");
+}
+
 char *rw_advise_on_case(const struct rw_case *own, struct rw_draft *draft)
 {
     if (own->status == RW_HOST_UNHEALTHY)
-        return rw_draft_text(
-            draft, "keep jobs off it, and %s. It is cleared once it is clean in %s%s",
-            words[own->symptom].look, say_runs(own->needed_jobs, " or ", own->needed_sweeps, draft),
-            own->needed_sweeps ? " (" SWEEP ")" : "");
+        return advise_on_unhealthy(own, draft);
     if (own->status != RW_HOST_SUSPECT)
         return NULL;
     if (is_confounded(own))

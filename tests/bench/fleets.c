@@ -98,6 +98,7 @@ static void run_jobs(struct fleet *fleet, const struct size *size, const struct 
         if (!story->sticky || random_uniform(&seed) >= 0.8)
             place(&workloads[kind], size->hosts, &seed);
         fleet_launch(fleet, workloads[kind].hosts, workloads[kind].count, size->per_host, kind);
+        fleet_traffic(fleet, 8 << 20);
         add_faults(fleet, size, story, &workloads[kind], &seed);
         if (job % LAUNCHES_A_REPORT == 0 || job == size->jobs)
             fleet_store(fleet);

@@ -74,6 +74,16 @@ Rw__Finding *fleet_fault(struct fleet *fleet, const char *kind, const char *caus
     return finding;
 }
 
+void fleet_traffic(struct fleet *fleet, uint64_t bytes)
+{
+    struct rw_draft *draft = &fleet->next;
+    Rw__TrafficReport *row = rw_draft_message(draft, &rw__traffic_report__descriptor);
+    row->attempt = (uint32_t)draft->report->n_attempts - 1;
+    row->size_bytes = bytes;
+    row->calls = FLEET_STEPS;
+    RW_APPEND(draft, draft->report, collectives, row);
+}
+
 void fleet_gpus(struct fleet *fleet, const char *kind, int rank)
 {
     struct rw_draft *draft = &fleet->next;
@@ -103,6 +113,7 @@ void fleet_sweep(struct fleet *fleet, int count, int failed, const char *cause)
         host->probes = rw_draft_message(draft, &rw__host_probes__descriptor);
         host->probes->status = rw_draft_text(draft, i == failed ? "unhealthy" : "healthy");
         host->probes->setup = rw_draft_text(draft, "usual");
+        RW_SET(host->probes, compute_gop_per_s, 3);
         RW_SET(host->probes, memory_gb_s, 100);
         RW_SET(host->probes, disk_write_gb_s, 2);
         RW_APPEND(draft, draft->report, hosts, host);

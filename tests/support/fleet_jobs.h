@@ -25,6 +25,9 @@ void fleet_launch(struct fleet *fleet, const int *hosts, int count, int per_host
 /* Adds to that launch a finding that costs a fifth of its time. `rank` is -1 for none. */
 Rw__Finding *fleet_fault(struct fleet *fleet, const char *kind, const char *cause, int rank);
 
+/* Gives that launch a collective of this size in each step. */
+void fleet_traffic(struct fleet *fleet, uint64_t bytes);
+
 /* Gives that launch's ranks GPUs, and one of them the advice `kind`, unless that is NULL. */
 void fleet_gpus(struct fleet *fleet, const char *kind, int rank);
 

@@ -353,6 +353,20 @@ static void a_failed_sweep_stands_until_the_same_is_tried_again(void **state)
     assert_status("recovered");
 }
 
+static void only_jobs_that_move_data_clear_a_link(void **state)
+{
+    (void)state;
+    sweep(1, "network");
+    for (uint64_t bytes = 8; bytes <= 8 << 20; bytes <<= 20) {
+        for (int job = 0; job < 3; job++) {
+            launch(job, 0);
+            fleet_traffic(&fleet, bytes);
+            fleet_store(&fleet);
+        }
+        assert_status(bytes == 8 ? "unhealthy" : "recovered");
+    }
+}
+
 static void jobs_on_one_host_judge_nothing(void **state)
 {
     (void)state;
@@ -448,6 +462,7 @@ int main(void)
         TEST(clean_jobs_or_a_sweep_clear_a_host),
         TEST(a_fault_that_comes_and_goes_takes_longer_to_clear),
         TEST(a_failed_sweep_stands_until_the_same_is_tried_again),
+        TEST(only_jobs_that_move_data_clear_a_link),
         TEST(jobs_on_one_host_judge_nothing),
         TEST(losses_count_once_and_only_while_they_last),
         TEST(trends_show_rising_losses_and_a_falling_figure),
