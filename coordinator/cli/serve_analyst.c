@@ -21,6 +21,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define LOOK_MS 100
@@ -46,6 +47,7 @@ struct study {
     struct rw_journal_reader reader;
     struct rw_analysis *analysis;
     struct rw_draft earlier; /* the summary of what the cap has deleted, or no report */
+    int64_t earlier_ns;
     struct rw_draft news;
     bool has_news;
     bool hangs;
@@ -247,6 +249,26 @@ static bool save(const struct study *study, const char *file, const ProtobufCMes
     return result == 0;
 }
 
+static int64_t modified_ns(char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    free(path);
+    return status.st_mtim.tv_sec * RW_SECOND + status.st_mtim.tv_nsec;
+}
+
+/* Whether an analyst before this one saw the whole job, of which the journal has only a part. */
+static bool earlier_is_final(const struct study *study)
+{
+    const Rw__Report *earlier = study->earlier.report;
+    for (size_t i = 0; earlier && i < earlier->n_gaps; i++)
+        if (strcmp(earlier->gaps[i]->kind, "journal_unfinished") == 0)
+            return false;
+    return earlier &&
+           study->earlier_ns >=
+               modified_ns(rw_format(RW_SEGMENT_FORMAT, study->recording, study->reader.segment));
+}
+
 /* The outcome comes last, so a kill at any moment only has all this done again. */
 static bool conclude(struct study *study)
 {
@@ -255,7 +277,12 @@ static bool conclude(struct study *study)
     struct rw_journal_writer *journal = open_journal(study);
     bool partial = lacks_start(study) || rw_journal_bytes(journal) > job->card->max_journal_bytes;
     struct rw_draft draft;
-    make_report(study, &draft, partial);
+    if (earlier_is_final(study)) {
+        draft = study->earlier;
+        study->earlier = (struct rw_draft){0};
+    } else {
+        make_report(study, &draft, partial);
+    }
     if (partial &&
         rw_journal_save_summary(journal, rw_pack(&draft.report->base, &draft.arena)) == 0)
         rw_journal_trim(journal);
@@ -309,6 +336,7 @@ int rw_analyse_served_job(const char *state, const char *id)
                   study.folder, study.recording);
     if (lacks_start(&study)) {
         struct rw_journal_reader reader = {.frame = take_summary, .context = &study};
+        study.earlier_ns = modified_ns(rw_format("%s/" RW_SUMMARY_FILE, study.recording));
         rw_journal_read_summary(&reader, study.recording);
         free(reader.failed_path);
     }

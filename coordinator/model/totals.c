@@ -196,7 +196,7 @@ static void report_job(const struct rw_model *model, const Rw__AttemptReport *lo
     }
     if (!model->imported || model->now_ns > model->first_ns)
         RW_SET(job, duration_s, rw_seconds((double)(model->now_ns - model->first_ns)));
-    if (model->ended && !model->imported)
+    if (model->ended && !model->imported && !model->lapsed)
         RW_SET(job, exit_status, model->exit_status);
     if (!longest)
         return;

@@ -155,11 +155,12 @@ static struct rw_job *place(struct rw_desk *desk, const Rw__Batch *batch, const 
     struct rw_match_found found = rw_desk_find(desk, &newcomer);
     if (found.fit > RW_FIT_PERHAPS)
         return found.job->journal ? found.job : rw_desk_reopen(desk, found.job);
+    bool undecided = found.job && (now_ns < found.job->held_until_ns ||
+                                   (dated && now_ns - newcomer.made_ns < INTRODUCTION_NS));
     if (found.job && !found.job->journal)
         rw_job_destroy(found.job);
     /* Only `run` opens its job, as it has the options. */
-    if (strcmp(batch->tag->source, RW_SOURCE_RUN) == 0 ||
-        (found.fit && dated && now_ns - newcomer.made_ns < INTRODUCTION_NS))
+    if (strcmp(batch->tag->source, RW_SOURCE_RUN) == 0 || undecided)
         return NULL;
     return rw_desk_open(desk, batch->tag, client, NULL, &(const char *){NULL});
 }
@@ -221,10 +222,18 @@ bool rw_desk_admits(void *context, const char *client)
     return name_client(desk, client) != NULL;
 }
 
+/* If this process was stopped or its disk stalled, the jobs' silence was its own. */
+static bool has_stalled(const struct rw_desk *desk)
+{
+    return desk->ticked_ns && rw_monotonic_ns() - desk->ticked_ns > 2 * TICK_NS;
+}
+
 bool rw_desk_answer(void *context, const struct rw_question *question, Rw__ToAgent *reply)
 {
     struct rw_desk *desk = context;
     const Rw__ToCoordinator *message = question->message;
+    if (has_stalled(desk))
+        rw_desk_tick(desk);
     /* A connection outlasts the revocation of its key. */
     const char *client = name_client(desk, question->client);
     if (!client)
@@ -250,8 +259,9 @@ bool rw_desk_answer(void *context, const struct rw_question *question, Rw__ToAge
                                         : rw_map_get(&desk->agents, message->agent);
     if (!job)
         return !message->batch && has_room_for(desk, message->tag, client);
-    if (!message->batch)
-        rw_job_hear(job, rw_map_get(&job->senders, message->agent));
+    struct rw_sender *sender =
+        rw_map_get(&job->senders, message->batch ? message->batch->agent : message->agent);
+    sender->heard_ns = job->heard_ns = rw_serve_now_ns(desk->plan);
     reply->hang_timeout_ns = job->start->hang_timeout_ns;
     reply->end_job = job->aborted;
     return true;
@@ -289,11 +299,10 @@ static void share_disk(struct rw_desk *desk)
 void rw_desk_tick(struct rw_desk *desk)
 {
     int64_t now_ns = rw_serve_now_ns(desk->plan), ticked_ns = desk->ticked_ns;
+    bool stalled = has_stalled(desk);
     desk->ticked_ns = rw_monotonic_ns();
     if (desk->keyring && desk->ticked_ns / (TICK_NS / 2) != ticked_ns / (TICK_NS / 2))
         rw_keyring_refresh(desk->keyring, desk->plan);
-    /* If this process was stopped or its disk stalled, the silence was its own. */
-    bool stalled = ticked_ns && desk->ticked_ns - ticked_ns > 2 * TICK_NS;
     share_disk(desk);
     size_t kept = 0;
     for (size_t i = 0; i < desk->jobs.count; i++) {

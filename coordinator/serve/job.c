@@ -332,13 +332,6 @@ int rw_job_store(struct rw_job *job, const Rw__Batch *batch)
     return result;
 }
 
-void rw_job_hear(struct rw_job *job, struct rw_sender *sender)
-{
-    sender->heard_ns = job->heard_ns = rw_serve_now_ns(job->plan);
-    if (sender->open && !sender->leaving)
-        job->card->alive_ns = job->heard_ns;
-}
-
 bool rw_job_is_over(struct rw_job *job, int64_t now_ns)
 {
     int64_t timeout_ns = job->plan->job_timeout_ns, ended_ns = job->run_ended_ns;

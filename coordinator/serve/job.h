@@ -68,9 +68,6 @@ void rw_job_await(struct rw_job *job);
 int rw_job_store(struct rw_job *job, const Rw__Batch *batch);
 int rw_job_record(struct rw_job *job, const Rw__Frame *frame);
 
-/* Notes a sign of life from an agent. */
-void rw_job_hear(struct rw_job *job, struct rw_sender *sender);
-
 /* Whether a job that runs is over at `now_ns`. Sets the card's `lost`. */
 bool rw_job_is_over(struct rw_job *job, int64_t now_ns);
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* An agent that is alive calls every second. */
+/* While it has ranks, an agent sends several batches a second. */
 #define PRESENCE_NS (3 * RW_SECOND)
 
 /* A scheduler may requeue a job after any time, but an elastic launcher restarts it within this. */
@@ -15,9 +15,11 @@ static bool overlaps(const struct rw_job *job, int64_t made_ns)
 {
     if (made_ns <= job->card->alive_ns)
         return true;
+    if (made_ns > job->card->alive_ns + PRESENCE_NS)
+        return false;
     size_t cursor = 0;
     for (const struct rw_sender *sender; (sender = rw_map_next(&job->senders, &cursor));)
-        if (sender->open && !sender->leaving && made_ns < sender->heard_ns + PRESENCE_NS)
+        if (sender->open && !sender->leaving)
             return true;
     return false;
 }
@@ -41,6 +43,8 @@ enum rw_fit rw_fit_of(const struct rw_job *job, const struct rw_newcomer *newcom
                       !tag->launcher && recent);
     if (same_launch && (restarted || overlaps(job, newcomer->made_ns)))
         return RW_FIT_LAUNCH;
+    if (same_launch && rw_serve_now_ns(job->plan) < job->held_until_ns)
+        return RW_FIT_PERHAPS;
     if (tag->family != card->family)
         return RW_FIT_NONE;
     if (restarted)

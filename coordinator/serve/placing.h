@@ -14,7 +14,7 @@ struct rw_newcomer {
 /* The better the higher. */
 enum rw_fit {
     RW_FIT_NONE,
-    RW_FIT_PERHAPS, /* once one of the job's own hosts has told of this launch */
+    RW_FIT_PERHAPS, /* depending on what the job's own hosts are about to tell */
     RW_FIT_FAMILY,  /* a restart, with nothing to prove it */
     RW_FIT_LAUNCH,
     RW_FIT_LAUNCHER,
