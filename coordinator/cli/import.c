@@ -91,7 +91,8 @@ static int deliver(const struct rw_options *options, const char *recording)
     rw_draft_init(&draft);
     const Rw__Report *report = rw_replay(recording, NULL, &draft) ? draft.report : NULL;
     int status = RW_EXIT_USAGE;
-    if (report && rw_deliver(report, options->folder) && rw_remember(options->state, report, recording))
+    if (report && rw_deliver(report, options->folder) &&
+        rw_remember(options->state, report, recording))
         status = rw_report_fails(report, options->fail_on);
     rw_draft_clear(&draft);
     return status;

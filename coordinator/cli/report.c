@@ -157,7 +157,8 @@ int rw_command_report(const struct rw_options *options)
     struct rw_draft draft;
     rw_draft_init(&draft);
     char *recording = read_options(options, &cut) ? rw_replay_find(options->operands[0]) : NULL;
-    int status = recording && produce(options, recording, &cut, &draft) && rw_remember(options->state, draft.report, recording)
+    int status = recording && produce(options, recording, &cut, &draft) &&
+                         rw_remember(options->state, draft.report, recording)
                      ? rw_report_fails(draft.report, options->fail_on)
                      : RW_EXIT_USAGE;
     rw_draft_clear(&draft);
