@@ -26,7 +26,8 @@ static inline const Rw__Report *sweep_finds(const char *wanted)
     for (size_t i = 0; i < report->n_hosts; i++)
         for (size_t j = 0; j < report->hosts[i]->probes->n_causes; j++)
             snprintf(found + strlen(found), sizeof(found) - strlen(found), "%s%s:%s",
-                     *found ? " " : "", report->hosts[i]->name, report->hosts[i]->probes->causes[j]);
+                     *found ? " " : "", report->hosts[i]->name,
+                     report->hosts[i]->probes->causes[j]);
     if (strcmp(*found ? found : report->verdict, wanted) != 0)
         fail_msg("of %zu hosts, wanted %s: %s", cluster.count, wanted, report->summary);
     return report;

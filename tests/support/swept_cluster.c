@@ -208,7 +208,8 @@ static Rw__ProbeHello *make_hello(const struct run *run, size_t index, struct rw
                   SOUND * host->shares[RW_MEASURE_LINK], scratch)
         ->reaches_command = true;
     if (host->fast_gb_s)
-        add_interface(hello, "ib0", rw_draft_text(scratch, "10.2.%zu.%zu", index / 256, index % 256),
+        add_interface(hello, "ib0",
+                      rw_draft_text(scratch, "10.2.%zu.%zu", index / 256, index % 256),
                       host->fast_gb_s, scratch);
     hello->rdma = host->rdma_gb_s ? hello->processor : NULL;
     hello->rdma_gb_s = host->rdma_gb_s;

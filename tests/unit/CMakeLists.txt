@@ -24,6 +24,8 @@ unit_test(web rw_web)
 unit_test(fleet_judgement test_fleet_jobs)
 unit_test(fleet_store test_fleet_jobs PkgConfig::SQLITE Threads::Threads)
 unit_test(flight_readers rw_import rw_detect)
+unit_test(sweep_failures test_swept_cluster)
+unit_test(sweep_figures test_swept_cluster)
 unit_test(tensor_stats rw_tensor rw_tensor_wide)
 
 # All others test the analysis and its reports.

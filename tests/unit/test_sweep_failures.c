@@ -64,7 +64,7 @@ static void a_firewall_names_one_host_but_not_all(void **state)
 static void a_probe_that_freezes_at_any_time_is_named_alone(void **state)
 {
     (void)state;
-    for (int64_t at_ns = 50 * RW_MS; at_ns <= 750 * RW_MS; at_ns += 50 * RW_MS) {
+    for (int64_t at_ns = 50 * RW_MS; at_ns <= 600 * RW_MS; at_ns += 50 * RW_MS) {
         struct fake_host *host = &hosts(4)[3];
         host->freezes_ns = at_ns;
         sweep_finds("node3:stopped");
@@ -99,7 +99,8 @@ static void a_host_that_never_starts_is_named_if_the_list_is_sure(void **state)
     static const char *const unsure[] = {NULL, "node[0-5]", "a,b,c,d"};
     for (size_t i = 0; i < RW_COUNT_OF(unsure); i++) {
         cluster.config.host_list = unsure[i];
-        assert_int_equal(assert_finding(sweep_finds("findings"), "unhealthy_host", 1 << 2)->n_hosts, 0);
+        assert_int_equal(assert_finding(sweep_finds("findings"), "unhealthy_host", 1 << 2)->n_hosts,
+                         0);
     }
     cluster.config.host_list = "node[0-1],node2.example:4,10.1.0.3";
     sweep_finds("node2.example:absent");

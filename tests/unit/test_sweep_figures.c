@@ -26,7 +26,8 @@ static void each_slow_figure_names_its_host_and_cause(void **state)
             all[i].gpus = 4;
         all[3].shares[measure] = 0.02;
         char wanted[64];
-        snprintf(wanted, sizeof(wanted), "node3:%s", rw_task_rules[rw_measure_rules[measure].task].cause);
+        snprintf(wanted, sizeof(wanted), "node3:%s",
+                 rw_task_rules[rw_measure_rules[measure].task].cause);
         const Rw__Finding *finding = sweep_finds(wanted)->findings[0];
         assert_string_equal(finding->severity, "high");
         assert_false(isnan(metric_of(finding, rw_measure_rules[measure].field)));
@@ -224,7 +225,8 @@ static void the_fastest_shared_network_is_measured(void **state)
     assert_false(report->hosts[4]->probes->has_send_gb_s);
     all[1].fast_gb_s = -1;
     all[2].rdma_gb_s = 12.5;
-    assert_says(sweep_finds("node1:network node2:network")->findings[0]->description, "ib0 is down");
+    assert_says(sweep_finds("node1:network node2:network")->findings[0]->description,
+                "ib0 is down");
 
     all[2].rdma_gb_s = 25;
     cluster.config.network = "10.1.0.0/16";

@@ -9,6 +9,7 @@ import pytest
 
 import pytorch
 from product import BUILD, call, mpirun, run
+from sweeps import probes, sweep
 
 PROGRAMS = BUILD / "tests/integration/gpu"
 TORCH_JOB = Path(__file__).with_name("hardware_torch.py")
@@ -144,3 +145,15 @@ def test_pytorch_s_profiler_still_sees_the_gpu(out, torch_job):
     assert seen["loss"] == seen_bare["loss"]
     assert done.report["ranks"][0]["gpu"]["kernels"] > 1000
     assert "PyTorch's profiler" in done.gap("reduced_capture")["description"]
+
+
+def test_a_sweep_times_each_gpu(out):
+    done = sweep(out, mpirun(1), ["--timeout", "120"])
+    (host,) = probes(done).values()
+    assert done.findings == [], done.stdout
+    assert host["gpus"]
+    for gpu in host["gpus"]:
+        assert gpu["tflop_per_s"] > 1, done.stdout
+        assert gpu["sm_mhz"] > 0
+    if len(host["gpus"]) > 1 and "libnccl" not in done.stdout:
+        assert host["nccl_local_gb_s"] > 0.1

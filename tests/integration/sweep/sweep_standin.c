@@ -19,6 +19,10 @@
 #define PRODUCT_US 1000
 #define REDUCE_US 5000
 
+/* The header leaves out their `void`. */
+ncclResult_t ncclGroupStart(void);
+ncclResult_t ncclGroupEnd(void);
+
 struct CUctx_st {
     size_t allocated;
     uint32_t parts[PARTS];
@@ -157,8 +161,8 @@ static int exponent_of(uint32_t word)
 
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op,
                             int m, int n, int k, const void *alpha, const void *a,
-                            cudaDataType a_type, int lda, const void *b, cudaDataType b_type, int ldb,
-                            const void *beta, void *c, cudaDataType c_type, int ldc,
+                            cudaDataType a_type, int lda, const void *b, cudaDataType b_type,
+                            int ldb, const void *beta, void *c, cudaDataType c_type, int ldc,
                             cublasComputeType_t compute, cublasGemmAlgo_t algorithm)
 {
     const uint32_t *left = parts_at((uintptr_t)a, 2 * (size_t)m * (size_t)k);
