@@ -13,9 +13,14 @@
 #define MAX_COMMAND_BYTES 4096
 #define MAX_IMPORT_GAPS 256
 
-/* Attempts advance this often, and sooner when events come fast. */
+/* Attempts advance this often, and sooner when events come fast. An advance visits every rank, and
+ * in a large job finds none of them in the cache, so there it gets more events for each. */
 #define ADVANCE_NS (50 * RW_MS)
+#define ADVANCE_NS_A_RANK (400 * RW_US)
+#define LONGEST_ADVANCE_NS (500 * RW_MS)
 #define ADVANCE_BYTES (1 << 18)
+#define ADVANCE_BYTES_A_RANK 4096
+#define CACHED_RANKS 128
 
 /* A batch that arrives within this time is as well placed as the clock is known. */
 #define PROMPT_NS (200 * RW_MS)
@@ -207,6 +212,15 @@ static void resume(struct rw_model *model, const Rw__JobResume *message)
         model->attempts.items[i]->resumed_ns = model->now_ns;
 }
 
+static bool advance_is_due(const struct rw_model *model)
+{
+    int64_t ranks = (int64_t)model->rank_slots, uncached = rw_max(0, ranks - CACHED_RANKS);
+    return model->now_ns - model->advanced_ns >=
+               rw_min(LONGEST_ADVANCE_NS, ADVANCE_NS + uncached * ADVANCE_NS_A_RANK) ||
+           (int64_t)model->batch_bytes >=
+               ADVANCE_BYTES + 256 * ranks + uncached * ADVANCE_BYTES_A_RANK;
+}
+
 static struct rw_settings settings_of(const Rw__SegmentStart *start)
 {
     return (struct rw_settings){in_range(start->hang_timeout_ns) ? start->hang_timeout_ns : 0,
@@ -256,9 +270,7 @@ void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *fra
         model->ended = true;
         model->exit_status = frame->end->exit_status;
     }
-    /* An advance visits every rank, so larger jobs get more events for each. */
-    if (model->now_ns - model->advanced_ns >= ADVANCE_NS ||
-        model->batch_bytes >= ADVANCE_BYTES + 256 * model->rank_slots)
+    if (advance_is_due(model))
         advance(model, false);
 }
 
