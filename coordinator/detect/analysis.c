@@ -44,6 +44,7 @@ struct rw_analysis {
     RW_VECTOR(struct attempt_state) attempts;
     struct rw_map announced;
     bool warned;
+    unsigned see_calls; /* a bit for each detector that does */
 };
 
 static void add_states(struct rw_analysis *analysis)
@@ -144,10 +145,10 @@ static void process_arrived(void *context, const struct rw_attempt *attempt,
 static void call_passed(void *context, const struct rw_attempt *attempt,
                         const struct rw_passage *passage)
 {
+    const struct rw_analysis *analysis = context;
     void **states = states_of(context, attempt);
-    for (size_t i = 0; i < DETECTOR_COUNT; i++)
-        if (detectors[i]->passed)
-            detectors[i]->passed(states[i], attempt, passage);
+    for (unsigned left = analysis->see_calls; left; left &= left - 1)
+        detectors[__builtin_ctz(left)]->passed(states[__builtin_ctz(left)], attempt, passage);
 }
 
 static void match_retired(void *context, const struct rw_attempt *attempt,
@@ -177,6 +178,8 @@ struct rw_analysis *rw_analysis_create(struct rw_analysis_listener listener)
 {
     struct rw_analysis *analysis = rw_calloc(1, sizeof(*analysis));
     analysis->listener = listener;
+    for (size_t i = 0; i < DETECTOR_COUNT; i++)
+        analysis->see_calls |= (unsigned)(detectors[i]->passed != NULL) << i;
     analysis->model = rw_model_create((struct rw_model_listener){analysis, attempt_changed,
                                                                  round_closed, process_arrived,
                                                                  call_passed, match_retired, NULL});

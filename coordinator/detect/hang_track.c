@@ -268,9 +268,13 @@ static void take_calls(struct rw_tracker *tracker, struct rw_track *track,
     uint32_t group = RW_NO_GROUP;
     struct rw_seat *seat = NULL;
     for (size_t chunk = 0; chunk < process->n_chunks; chunk++) {
-        decode(tracker, process->chunks[chunk]);
-        for (size_t i = 0; i < tracker->events.count; i++) {
-            const struct rw_event *event = &tracker->events.items[i];
+        bool decoded = arrival->events && chunk + 1 == process->n_chunks;
+        if (!decoded)
+            decode(tracker, process->chunks[chunk]);
+        const struct rw_event *events = decoded ? arrival->events : tracker->events.items;
+        size_t count = decoded ? process->chunks[chunk]->count : tracker->events.count;
+        for (size_t i = 0; i < count; i++) {
+            const struct rw_event *event = &events[i];
             if (event->group != group)
                 seat = rw_map_get(&seats, group = event->group);
             if (is_known(event))

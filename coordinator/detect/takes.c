@@ -17,6 +17,11 @@
 #define BUSY_CALL_NS (50 * RW_US)
 #define BUSY_ONE_IN 8
 
+/* After a take of this size, nothing is recorded for so many times its length. Only one or two are
+ * kept anyway. */
+#define LARGE_LEGS (1U << 19)
+#define LARGE_REST 2
+
 /* One rank's legs since the open take began. */
 struct rw_reel {
     RW_VECTOR(struct rw_leg) legs;
@@ -185,12 +190,15 @@ static void rest_if_busy(struct rw_takes *takes, const struct rw_attempt *attemp
 {
     int64_t begin_ns = take->cuts_ns[0], end_ns = take->cuts_ns[take->slice_count];
     int64_t calls = (int64_t)(rw_take_legs(take) / attempt->matcher.seen_count);
-    if (calls * BUSY_CALL_NS < end_ns - begin_ns || takes->pause_until_ns > begin_ns)
+    bool large = rw_take_legs(take) > LARGE_LEGS;
+    if ((calls * BUSY_CALL_NS < end_ns - begin_ns && !large) || takes->pause_until_ns > begin_ns)
         return;
     /* The ranks are recorded ahead of the slices. */
     takes->pause_from_ns = rw_max(end_ns, attempt->end_ns) + 1;
-    takes->pause_until_ns = takes->pause_from_ns +
-                            (BUSY_ONE_IN - 1) * rw_min(RW_SECOND, takes->pause_from_ns - begin_ns);
+    takes->pause_until_ns =
+        takes->pause_from_ns +
+        (large ? LARGE_REST * (end_ns - begin_ns)
+               : (BUSY_ONE_IN - 1) * rw_min(RW_SECOND, takes->pause_from_ns - begin_ns));
 }
 
 static void keep(struct rw_takes *takes, const struct rw_attempt *attempt,

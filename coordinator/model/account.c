@@ -27,6 +27,9 @@
 #define TEAM_BYTES (1 << 16)
 #define PAIR_CALLS 4
 
+/* Calls, by which memory is fetched before it is needed. */
+#define AHEAD 6
+
 #define BIT(use) (1U << (use))
 
 struct ledger {
@@ -295,6 +298,9 @@ size_t rw_account_rank(struct rw_attempt *attempt, struct rw_rank *rank, int64_t
         const struct rw_call *end = rank->queue.items + rank->queue.count;
         if (call->end_ns > until_ns)
             break;
+        __builtin_prefetch(call + 3 * AHEAD);
+        if (end - call > AHEAD)
+            rw_match_fetch(call[AHEAD].match);
         size_t length = call_length(call, end);
         account_call(&ledger, call, length, end);
         taken += length;

@@ -110,6 +110,10 @@ struct rw_rank {
     int64_t cursor_ns;               /* its time up to here is accounted for; 0 before any */
     int64_t busy_since_ns;           /* start of its latest run of back-to-back calls */
     int64_t last_end_ns;
+    struct {
+        uint64_t host_ns;
+        int64_t placed_ns;
+    } last_begin;
     RW_VECTOR(struct rw_thread) threads;
     struct rw_blind_spot blind;
     int32_t message_balance;  /* received less sent, since the last synchronising call */
@@ -148,6 +152,7 @@ struct rw_arrival {
     const Rw__BatchBody *body;
     const Rw__Batch *batch;
     const struct rw_placement *placement;
+    const struct rw_event *events; /* of its last chunk, decoded; or NULL */
 };
 
 /* One call of a rank, as it was accounted for. A rank's calls come in order; of different ranks',

@@ -17,6 +17,10 @@
 /* A GPU's timer is set against its host's clock only by when the host notices its work. */
 #define DEVICE_ERROR_NS (50 * RW_US)
 
+/* Events, by which memory is fetched before it is needed. */
+#define AHEAD 12
+
+#define FIRST_GROUPS 16
 #define HABIT_BITS 64
 #define MAX_CPU_TIMES (1 << 17)
 
@@ -24,8 +28,9 @@ struct intake {
     struct rw_attempt *attempt;
     struct rw_rank *rank;
     const struct rw_placement *placement;
-    struct rw_map groups;      /* by the process's index */
-    struct rw_map definitions; /* the same, for placed groups' messages */
+    struct rw_map groups;                        /* by the process's index */
+    struct rw_group *first_groups[FIRST_GROUPS]; /* the same, and quicker */
+    struct rw_map definitions;                   /* the same, for placed groups' messages */
     bool blinded;
     bool unsorted;
     bool listening; /* the thread of the current chunk */
@@ -57,6 +62,12 @@ static void widen(struct rw_blind_spot *spot, int64_t passed_ns, int64_t from_ns
     spot->to_ns = rw_max(spot->to_ns, to_ns);
 }
 
+static struct rw_group *group_of(struct intake *intake, const struct rw_event *event)
+{
+    return event->group < FIRST_GROUPS ? intake->first_groups[event->group]
+                                       : rw_map_get(&intake->groups, event->group);
+}
+
 static void take_event(struct intake *intake, const struct rw_event *event,
                        const struct rw_call *previous)
 {
@@ -79,6 +90,13 @@ static void take_event(struct intake *intake, const struct rw_event *event,
         rank->events--;
         return;
     }
+    /* The clock's estimate moves from batch to batch, which must not change the order of calls. */
+    if (event->begin >= rank->last_begin.host_ns && call.begin_ns < rank->last_begin.placed_ns) {
+        call.begin_ns = rank->last_begin.placed_ns;
+        call.end_ns = rw_max(call.begin_ns, call.end_ns);
+    }
+    rank->last_begin.host_ns = event->begin;
+    rank->last_begin.placed_ns = call.begin_ns;
     /* It ran at some time between these two, and its wait must not pass for work. */
     if ((event->flags & RW_FLAG_DEVICE) && !call.on_device) {
         widen(&rank->blind, rank->cursor_ns, call.begin_ns, call.end_ns);
@@ -99,7 +117,7 @@ static void take_event(struct intake *intake, const struct rw_event *event,
 
     struct rw_attempt *attempt = intake->attempt;
     struct rw_part part = {.event = event,
-                           .group = rw_map_get(&intake->groups, event->group),
+                           .group = group_of(intake, event),
                            .rank = rank->rank,
                            .entry_ns = call.begin_ns,
                            .arrival_ns = rank->busy_since_ns,
@@ -187,6 +205,15 @@ static bool is_listener(struct rw_rank *rank, uint32_t index, const struct rw_ev
     return false;
 }
 
+/* Members of a collective come one after the other, but a message's ends are far apart. */
+static void foresee(struct intake *intake, const struct rw_event *event, bool soon)
+{
+    if (event->op == RW_OP_SEND || event->op == RW_OP_RECV)
+        rw_match_foresee(
+            &intake->attempt->matcher,
+            &(struct rw_part){event, group_of(intake, event), .rank = intake->rank->rank}, soon);
+}
+
 static bool take_chunk(struct intake *intake, const Rw__Chunk *chunk, struct rw_event *events)
 {
     struct rw_rank *rank = intake->rank;
@@ -195,7 +222,16 @@ static bool take_chunk(struct intake *intake, const Rw__Chunk *chunk, struct rw_
         return false;
     rank->events += count;
     intake->listening = is_listener(rank, chunk->thread, events, count);
+    RW_RESERVE(rank->queue, count);
+    bool large = rw_matcher_is_large(&intake->attempt->matcher);
+    for (int i = 0; large && i < count && i < 2 * AHEAD; i++)
+        foresee(intake, &events[i], false);
     for (int i = 0; i < count; i++) {
+        if (large && i + 2 * AHEAD < count)
+            foresee(intake, &events[i + 2 * AHEAD], false);
+        if (large && i + AHEAD < count)
+            foresee(intake, &events[i + AHEAD], true);
+        __builtin_prefetch(rank->queue.items + rank->queue.count + AHEAD, 1);
         if (events[i].kind < RW_KIND_CALL || events[i].kind > RW_KIND_POLL ||
             events[i].op >= RW_OP_COUNT)
             continue;
@@ -283,6 +319,8 @@ bool rw_intake(struct rw_attempt *attempt, struct rw_rank *rank, const Rw__Proce
         if (!group)
             continue;
         rw_map_put(&intake.groups, message->groups[i]->index, group);
+        if (message->groups[i]->index < FIRST_GROUPS)
+            intake.first_groups[message->groups[i]->index] = group;
         if (group->flags & RW_GROUP_PLACED)
             rw_map_put(&intake.definitions, message->groups[i]->index, message->groups[i]);
     }
@@ -292,6 +330,10 @@ bool rw_intake(struct rw_attempt *attempt, struct rw_rank *rank, const Rw__Proce
     if (started_ns && !rank->horizon_ns &&
         (!attempt->started_ns || started_ns < attempt->started_ns))
         attempt->started_ns = started_ns;
+    rank->open_op = RW_OP_NONE;
+    if (message->in_flight && rw_chunk_decode(message->in_flight, events) > 0 &&
+        events[0].op < RW_OP_COUNT)
+        rank->open_op = events[0].op;
     bool sound = true;
     for (size_t i = 0; i < message->n_chunks; i++)
         sound &= take_chunk(&intake, message->chunks[i], events);
@@ -308,10 +350,6 @@ bool rw_intake(struct rw_attempt *attempt, struct rw_rank *rank, const Rw__Proce
     take_cpu_times(rank, message, placement);
     if (message->usage)
         take_usage(attempt, rank, message->usage, placement);
-    rank->open_op = RW_OP_NONE;
-    if (message->in_flight && rw_chunk_decode(message->in_flight, events) > 0 &&
-        events[0].op < RW_OP_COUNT)
-        rank->open_op = events[0].op;
 
     int64_t horizon_ns = rw_place(placement, message->horizon_ns);
     if (intake.blinded || !sound) {

@@ -3,6 +3,9 @@
 /* Idle matches are mostly messages that are sent and not yet received. */
 #define MAX_IDLE (1 << 20)
 
+/* Another match in a bucket is a miss of the cache. */
+#define LOAD_ONE_IN 4
+
 static bool is_message(const struct rw_match *match)
 {
     return rw_ops[match->op].sync == RW_SYNC_MESSAGE;
@@ -28,7 +31,7 @@ static void grow(struct rw_matcher *matcher)
 {
     struct rw_match **old = matcher->buckets;
     size_t old_count = matcher->bucket_count;
-    matcher->bucket_count = old_count ? 4 * old_count : 256;
+    matcher->bucket_count = old_count ? 2 * old_count : 256;
     matcher->buckets = rw_calloc(matcher->bucket_count, sizeof(struct rw_match *));
     for (size_t i = 0; i < old_count; i++) {
         for (struct rw_match *match = old[i], *next; match; match = next) {
@@ -40,22 +43,38 @@ static void grow(struct rw_matcher *matcher)
     free(old);
 }
 
+static uint64_t key_of(const struct rw_part *part)
+{
+    const struct rw_event *event = part->event;
+    bool message = rw_ops[event->op].sync == RW_SYNC_MESSAGE, receives = event->op == RW_OP_RECV;
+    uint32_t sender = receives ? event->peer : part->rank;
+    uint32_t receiver = receives ? part->rank : event->peer;
+    uint64_t key = part->group->id;
+    if (message)
+        key = rw_mix(rw_mix(key, (uint32_t)event->tag), (uint64_t)sender << 32 | receiver);
+    else if (event->flags & (RW_FLAG_PERSISTENT | RW_FLAG_DEVICE))
+        key = rw_mix(key, (uint32_t)event->tag);
+    /* Added, not mixed in, so that a group's calls walk through the buckets and stay in cache. */
+    return rw_mix(key, message) + event->seq;
+}
+
+void rw_match_foresee(const struct rw_matcher *matcher, const struct rw_part *part, bool soon)
+{
+    if (!part->group)
+        return;
+    struct rw_match *const *link = &matcher->buckets[key_of(part) & (matcher->bucket_count - 1)];
+    if (soon)
+        rw_match_fetch(*link);
+    else
+        __builtin_prefetch(link);
+}
+
 static struct rw_match *find_or_create(struct rw_matcher *matcher, const struct rw_part *part)
 {
     const struct rw_event *event = part->event;
     bool message = rw_ops[event->op].sync == RW_SYNC_MESSAGE, receives = event->op == RW_OP_RECV;
-    int32_t sender = receives ? event->peer : part->rank;
-    int32_t receiver = receives ? part->rank : event->peer;
-    uint64_t key = part->group->id;
-    if (message)
-        key =
-            rw_mix(rw_mix(key, (uint32_t)event->tag), (uint64_t)sender << 32 | (uint32_t)receiver);
-    else if (event->flags & (RW_FLAG_PERSISTENT | RW_FLAG_DEVICE))
-        key = rw_mix(key, (uint32_t)event->tag);
-    /* Added, not mixed in, so that a group's calls walk through the buckets and stay in cache. */
-    key = rw_mix(key, message) + event->seq;
-
-    if (matcher->open_count == matcher->bucket_count)
+    uint64_t key = key_of(part);
+    if (LOAD_ONE_IN * matcher->open_count >= matcher->bucket_count)
         grow(matcher);
     struct rw_match **link = link_of(matcher, key), *match = *link;
     if (match) {
@@ -68,14 +87,16 @@ static struct rw_match *find_or_create(struct rw_matcher *matcher, const struct 
         matcher->spare = match->older;
     else
         match = rw_arena_alloc(&matcher->pool, sizeof(*match));
-    *match = (struct rw_match){.key = key,
-                               .group = part->group,
-                               .seq = event->seq,
-                               .size = message ? 2 : part->group->size,
-                               .op = message ? RW_OP_SEND : event->op,
-                               .ends = {sender, receiver},
-                               .first_exit_ns = INT64_MAX,
-                               .created_ns = part->exit_ns};
+    rw_match_fetch(matcher->spare);
+    *match = (struct rw_match){
+        .key = key,
+        .group = part->group,
+        .seq = event->seq,
+        .size = message ? 2 : part->group->size,
+        .op = message ? RW_OP_SEND : event->op,
+        .ends = {receives ? event->peer : part->rank, receives ? part->rank : event->peer},
+        .first_exit_ns = INT64_MAX,
+        .created_ns = part->exit_ns};
     part->group->users++;
     matcher->open_count++;
     return *link = match;

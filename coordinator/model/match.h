@@ -72,6 +72,21 @@ struct rw_matcher {
 /* Adds a part to its match and holds that. NULL when the event can match nothing. */
 struct rw_match *rw_match_join(struct rw_matcher *matcher, const struct rw_part *part);
 
+static inline void rw_match_fetch(const struct rw_match *match)
+{
+    for (size_t at = 0; match && at < sizeof(*match); at += 64)
+        __builtin_prefetch((const char *)match + at, 1);
+}
+
+/* Whether its open matches outgrow a core's cache. */
+static inline bool rw_matcher_is_large(const struct rw_matcher *matcher)
+{
+    return matcher->open_count > 4096;
+}
+
+/* Has a large matcher fetch the part's bucket, or with `soon` what that holds. */
+void rw_match_foresee(const struct rw_matcher *matcher, const struct rw_part *part, bool soon);
+
 /* Lets go of a match. Once nothing holds or expects it, it goes into the traffic totals. */
 void rw_match_release(struct rw_matcher *matcher, struct rw_match *match);
 

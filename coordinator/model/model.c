@@ -119,7 +119,9 @@ static void take_process(struct rw_model *model, struct rw_agent *agent, struct 
     if (process->usage && in_range(process->usage->time_ns))
         aged.estimate.error_ns = rw_clock_error_after(
             aged.estimate, aged.anchor_ns - process->usage->time_ns - PROMPT_NS);
-    model->malformed += !rw_intake(member->attempt, member->rank, process, &aged, model->events);
+    bool sound = rw_intake(member->attempt, member->rank, process, &aged, model->events);
+    model->malformed += !sound;
+    arrival.events = sound ? model->events : NULL;
     rw_resources_take(member->rank, process, arrival.body, &aged);
     arrival.rank = member->rank;
     arrival.placement = &aged;
@@ -182,8 +184,9 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
         for (size_t i = 0; i < body->n_notices; i++)
             take_notice(model, body->notices[i]);
         for (size_t i = 0; i < body->n_processes; i++)
-            take_process(model, agent,
-                         (struct rw_arrival){NULL, body->processes[i], body, batch, &placement});
+            take_process(
+                model, agent,
+                (struct rw_arrival){NULL, body->processes[i], body, batch, &placement, NULL});
     } else {
         model->malformed++;
     }
