@@ -9,6 +9,9 @@
 /* With the plain replay further than this from the real run, the graph lacks too much. */
 #define MAX_ERROR 0.05
 
+/* Replaying more takes seconds, in which the analysis would fall behind the job. */
+#define MAX_LIVE_LEGS (1U << 21)
+
 static const struct rw_scope whole_run = {0, UINT64_MAX, NULL};
 
 struct times {
@@ -86,7 +89,8 @@ void rw_pricer_init(struct rw_pricer *pricer, const struct rw_takes *takes,
                     const struct rw_attempt *attempt, const struct rw_cast *cast)
 {
     *pricer = (struct rw_pricer){.attempt = attempt, .error = NAN};
-    if (attempt->enqueued && !attempt->device_timed)
+    if ((attempt->enqueued && !attempt->device_timed) ||
+        (!attempt->finished && takes->kept_legs + takes->reeled_legs > MAX_LIVE_LEGS))
         return;
     pricer->count = takes->kept.count + rw_takes_newest(takes, attempt, cast, &pricer->newest);
     pricer->takes = rw_calloc(pricer->count, sizeof(*pricer->takes));
@@ -118,7 +122,6 @@ bool rw_can_price(const struct rw_pricer *pricer)
 struct rw_outcome rw_replay_with(const struct rw_pricer *pricer, struct rw_scope scope,
                                  const struct rw_what_if *what_if)
 {
-
     if (!rw_can_price(pricer) || !(error_of(pricer, scope) <= MAX_ERROR))
         return (struct rw_outcome){NAN, NAN};
     struct times times = play(pricer, scope, what_if);
@@ -234,6 +237,8 @@ void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft, size_t
                           "No price is given: a replay of the calls is %.0f%% off the real run, as "
                           "too much time is in calls whose partners are not known.",
                           100 * pricer->error));
+    else if (wanted && !pricer->count && !pricer->attempt->finished)
+        rw_draft_gap(draft, "no_price", false, rw_draft_text(draft, "No price is given yet."));
     else if (wanted)
         rw_draft_gap(
             draft, "no_price", false,

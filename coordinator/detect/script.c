@@ -275,8 +275,8 @@ static void give(struct stage *stage, size_t leg, unsigned levels, double at_ns)
 }
 
 /* Gives the cuts in the real stretch from `from_ns` to `to_ns` their places in the replayed one. */
-static void pass_cuts(const struct rw_take *take, struct player *player, double from_ns,
-                      double to_ns, double replayed_to_ns, double *cuts_ns)
+static inline void pass_cuts(const struct rw_take *take, struct player *player, double from_ns,
+                             double to_ns, double replayed_to_ns, double *cuts_ns)
 {
     for (; player->cut <= take->slice_count; player->cut++) {
         double cut_ns = (double)(take->cuts_ns[player->cut] - take->cuts_ns[0]);

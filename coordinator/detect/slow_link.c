@@ -341,7 +341,7 @@ static void passed(void *pointer, const struct rw_attempt *attempt,
                    const struct rw_passage *passage)
 {
     struct slow_link *state = pointer;
-    if (state->links.hosts.list.count > 1)
+    if (passage->operations->op <= RW_OP_RECV && state->links.hosts.list.count > 1)
         rw_routes_add_messages(&state->routes, &state->links.hosts, attempt, passage);
 }
 

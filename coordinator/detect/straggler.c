@@ -295,7 +295,7 @@ static void find_culprits(struct rw_straggler *state, const struct rw_cast *cast
         for (size_t i = first; i < end; i++)
             costs_ns[i - first] = state->suspects[cast->members[i].rank].episodes.counted.cost_ns;
         double usual_ns = rw_select(costs_ns, end - first, (end - first - 1) / 2);
-        for (size_t i = first; end - first > 2 && i < end; i++) {
+        for (size_t i = first; end - first > 1 && i < end; i++) {
             struct rw_suspect *suspect = &state->suspects[cast->members[i].rank];
             suspect->blamed = suspect->episodes.counted.cost_ns > RW_STANDS_OUT * usual_ns;
         }

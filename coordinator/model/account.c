@@ -56,7 +56,7 @@ static bool touches(struct rw_blind_spot spot, int64_t from_ns, int64_t to_ns)
 
 /* Accounts for the rank's time up to `to_ns`, and returns how much that was. Where threads overlap,
  * the call that began first has the time. */
-static int64_t spend(struct ledger *ledger, int64_t to_ns, enum rw_use use, unsigned parts)
+static inline int64_t spend(struct ledger *ledger, int64_t to_ns, enum rw_use use, unsigned parts)
 {
     struct rw_rank *rank = ledger->rank;
     int64_t from_ns = rank->cursor_ns;
@@ -109,7 +109,9 @@ static int64_t compute_until(struct ledger *ledger, int64_t to_ns, const struct 
                            parts | BIT(RW_POLL_GAP));
     int64_t work_ns = spend(ledger, to_ns, RW_COMPUTE, parts);
     struct rw_cell *cell = work_ns ? rw_slicer_cell(&ledger->slices, to_ns - 1) : NULL;
-    if (cell && polling_ns < work_ns) {
+    if (cell && polling_ns < work_ns && !rank->cpu_times.count) {
+        cell->work_cpu_ns = NAN;
+    } else if (cell && polling_ns < work_ns) {
         double before_ns = cpu_time_at(ledger, to_ns - work_ns - polling_ns);
         cell->work_cpu_ns += (float)(cpu_time_at(ledger, to_ns) - before_ns);
     }
@@ -291,7 +293,7 @@ static void account_call(struct ledger *ledger, const struct rw_call *call, size
 size_t rw_account_rank(struct rw_attempt *attempt, struct rw_rank *rank, int64_t until_ns,
                        int64_t sure_ns)
 {
-    struct ledger ledger = {attempt, rank, {attempt, rank->rank, 0}, sure_ns, 0};
+    struct ledger ledger = {attempt, rank, {.attempt = attempt, .rank = rank->rank}, sure_ns, 0};
     size_t taken = 0;
     while (taken < rank->queue.count) {
         const struct rw_call *call = rank->queue.items + taken;

@@ -118,7 +118,6 @@ struct rw_rank {
     struct rw_blind_spot blind;
     int32_t message_balance;  /* received less sent, since the last synchronising call */
     int64_t polling_until_ns; /* after a poll, its pause may be waiting up to here; else 0 */
-    struct rw_usage usage[RW_USAGE_SAMPLES]; /* oldest first, and further apart with age */
     size_t usage_count;
     RW_VECTOR(struct rw_cpu_time) cpu_times; /* from the last one before `cursor_ns` */
 
@@ -141,6 +140,10 @@ struct rw_rank {
     bool finalized;
     bool ended;
     uint8_t open_op; /* of the call that it was last seen stuck in, or RW_OP_NONE */
+
+    /* Oldest first, and further apart with age. It comes last, as little of it is used at a time.
+     */
+    struct rw_usage usage[RW_USAGE_SAMPLES];
 };
 
 struct rw_attempt;

@@ -162,6 +162,17 @@ static void take_notice(struct rw_model *model, const Rw__Notice *notice)
         free(text);
 }
 
+/* In a large job they have left the cache since the host's last batch. */
+static void fetch_ranks(const struct rw_agent *agent, const Rw__BatchBody *body)
+{
+    for (size_t i = 0; i < body->n_processes; i++) {
+        const struct rw_membership *member = rw_map_get(&agent->processes, body->processes[i]->id);
+        for (size_t at = 0; member && member->rank && at < offsetof(struct rw_rank, usage);
+             at += 64)
+            __builtin_prefetch((const char *)member->rank + at, 1);
+    }
+}
+
 static void take_batch(struct rw_model *model, const Rw__Batch *batch)
 {
     struct rw_agent *agent = rw_map_get(&model->agent_index, batch->agent);
@@ -183,6 +194,7 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
         struct rw_placement placement = take_probes(model, agent, batch);
         for (size_t i = 0; i < body->n_notices; i++)
             take_notice(model, body->notices[i]);
+        fetch_ranks(agent, body);
         for (size_t i = 0; i < body->n_processes; i++)
             take_process(
                 model, agent,

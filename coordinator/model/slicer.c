@@ -73,22 +73,19 @@ static struct rw_slice *seek(struct rw_slice_cursor *cursor, int64_t at_ns)
     struct rw_slice *slice = &attempt->open_slices.items[cursor->index];
     if (!slice->cells)
         slice->cells = rw_calloc(attempt->world_size, sizeof(*slice->cells));
+    cursor->cell = &slice->cells[cursor->rank];
+    cursor->begin_ns = slice->begin_ns;
+    cursor->end_ns = slice->end_ns;
     return slice;
 }
 
-struct rw_cell *rw_slicer_cell(struct rw_slice_cursor *cursor, int64_t at_ns)
+struct rw_cell *rw_slicer_find_cell(struct rw_slice_cursor *cursor, int64_t at_ns)
 {
     struct rw_slice *slice = seek(cursor, at_ns);
     return slice && at_ns >= slice->begin_ns ? &slice->cells[cursor->rank] : NULL;
 }
 
-static void add_uses(struct rw_cell *cell, int64_t ns, unsigned uses)
-{
-    for (; uses; uses &= uses - 1)
-        cell->ns[__builtin_ctz(uses)] += (float)ns;
-}
-
-void rw_slicer_add(struct rw_slice_cursor *cursor, int64_t from_ns, int64_t to_ns, unsigned uses)
+void rw_slicer_spread(struct rw_slice_cursor *cursor, int64_t from_ns, int64_t to_ns, unsigned uses)
 {
     struct rw_cell *longest = NULL;
     int64_t longest_ns = 0, whole_ns = to_ns - from_ns;
@@ -107,12 +104,13 @@ void rw_slicer_add(struct rw_slice_cursor *cursor, int64_t from_ns, int64_t to_n
     if (longest &&
         (longest_ns == whole_ns ||
          ((uses & 1U << RW_COMPUTE) && (double)longest_ns >= KEPT_WHOLE * (double)whole_ns))) {
-        add_uses(longest, whole_ns, uses);
+        rw_cell_add(longest, whole_ns, uses);
         return;
     }
     for (; from_ns < to_ns && (slice = seek(&start, from_ns)); from_ns = slice->end_ns)
-        add_uses(&slice->cells[cursor->rank],
-                 rw_max(0, rw_min(to_ns, slice->end_ns) - rw_max(from_ns, slice->begin_ns)), uses);
+        rw_cell_add(&slice->cells[cursor->rank],
+                    rw_max(0, rw_min(to_ns, slice->end_ns) - rw_max(from_ns, slice->begin_ns)),
+                    uses);
 }
 
 /* The rates between the two samples around the slice. */

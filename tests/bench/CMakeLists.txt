@@ -15,4 +15,4 @@ add_executable(fleets fleets.c)
 target_link_libraries(fleets PRIVATE test_fleet_jobs)
 
 add_executable(scale_job scale/main.c scale/agents.c scale/cluster.c scale/grid.c)
-target_link_libraries(scale_job PRIVATE test_support rw_daemon rw_ingest)
+target_link_libraries(scale_job PRIVATE test_support rw_daemon rw_ingest rw_model)

@@ -5,6 +5,7 @@
 #include "key.h"
 #include "link.h"
 #include "prober.h"
+#include "report.pb-c.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -35,6 +36,9 @@ struct player {
     uint64_t unacknowledged;
     uint64_t messages;
     int64_t slowest_ns; /* acknowledgement */
+    int64_t
+        ask_ns;   /* when the first host next asks, as `top` does, how far behind the analysis is */
+    double lag_s; /* below 0 until it has said */
 };
 
 static int64_t clock_of(const struct player *player, int host)
@@ -61,13 +65,24 @@ static void ping_if_due(struct player *player, int host)
         post(player, host, &message);
 }
 
+static void note_lag(struct player *player, ProtobufCBinaryData snapshot)
+{
+    Rw__Report *report = rw__report__unpack(NULL, snapshot.len, snapshot.data);
+    if (report && report->live)
+        player->lag_s = report->live->lag_s;
+    rw__report__free_unpacked(report, NULL);
+}
+
 /* A socket's descriptor signals only edges, so this follows every use of it. */
 static void receive_all(struct player *player, int index)
 {
     struct host *host = &player->hosts[index];
-    uint8_t data[128];
-    for (int size; (size = zmq_recv(host->socket, data, sizeof(data), ZMQ_DONTWAIT)) > 0;) {
-        Rw__ToAgent *message = rw__to_agent__unpack(NULL, rw_min(size, sizeof(data)), data);
+    zmq_msg_t part;
+    zmq_msg_init(&part);
+    while (zmq_msg_recv(&part, host->socket, ZMQ_DONTWAIT) > 0) {
+        Rw__ToAgent *message = rw__to_agent__unpack(NULL, zmq_msg_size(&part), zmq_msg_data(&part));
+        if (message && message->snapshot.len)
+            note_lag(player, message->snapshot);
         if (message && message->ping_ns)
             rw_prober_pong(&host->prober, message->ping_ns, message->pong_ns,
                            clock_of(player, index));
@@ -80,6 +95,7 @@ static void receive_all(struct player *player, int index)
         rw__to_agent__free_unpacked(message, NULL);
         ping_if_due(player, index);
     }
+    zmq_msg_close(&part);
 }
 
 static void serve(struct player *player, int timeout_ms)
@@ -91,6 +107,12 @@ static void serve(struct player *player, int timeout_ms)
     if (rw_monotonic_ns() - player->swept_ns < SWEEP_NS)
         return;
     player->swept_ns = rw_monotonic_ns();
+    if (player->lag_s < 0 && player->swept_ns >= player->ask_ns) {
+        Rw__ToCoordinator message = RW__TO_COORDINATOR__INIT;
+        message.wants_snapshot = true;
+        post(player, 0, &message);
+        receive_all(player, 0);
+    }
     for (int host = 0; host < player->count; host++) {
         uint64_t before = player->messages;
         ping_if_due(player, host);
@@ -155,6 +177,8 @@ static void publish(struct player *player, const struct cluster_batch *made)
 static int64_t play(struct player *player, const struct cluster_batch *batches, size_t count)
 {
     int64_t late_ns = 0;
+    player->lag_s = -1;
+    player->ask_ns = player->zero_ns + batches[count - 1].job_ns - 2 * RW_SECOND;
     for (const struct cluster_batch *batch = batches; batch < batches + count; batch++) {
         int64_t due_ns = player->zero_ns + batch->job_ns;
         while (rw_monotonic_ns() < due_ns ||
@@ -165,7 +189,7 @@ static int64_t play(struct player *player, const struct cluster_batch *batches, 
         publish(player, batch);
     }
     for (int64_t end_ns = rw_monotonic_ns() + PATIENCE_NS;
-         player->unacknowledged && rw_monotonic_ns() < end_ns;)
+         (player->unacknowledged || player->lag_s < 0) && rw_monotonic_ns() < end_ns;)
         serve(player, 1);
     return late_ns;
 }
@@ -192,10 +216,11 @@ bool play_agents(struct cluster *cluster)
         player.zero_ns = rw_monotonic_ns();
         int64_t late_ns = play(&player, batches.items, batches.count);
         printf("\"began_s\": %.3f, \"ended_s\": %.3f, \"late_s\": %.3f, \"slowest_ack_s\": %.3f, "
-               "\"messages\": %zu, ",
+               "\"lag_s\": %.3f, \"messages\": %zu, ",
                1e-9 * (double)player.zero_ns,
                1e-9 * (double)(player.zero_ns + batches.items[batches.count - 1].job_ns),
-               1e-9 * (double)late_ns, 1e-9 * (double)player.slowest_ns, (size_t)player.messages);
+               1e-9 * (double)late_ns, 1e-9 * (double)player.slowest_ns, player.lag_s,
+               (size_t)player.messages);
     } else {
         fputs("cannot reach a coordinator; run this under `rankwatch run`, with a limit of "
               "three descriptors a host\n",
@@ -208,5 +233,5 @@ bool play_agents(struct cluster *cluster)
     free(player.hosts);
     free(batches.items);
     rw_arena_clear(&bodies);
-    return played && !player.unacknowledged;
+    return played && !player.unacknowledged && player.lag_s >= 0;
 }
