@@ -1,9 +1,8 @@
-/* Hosts whose probe never came, or did not stay. */
+/* Hosts whose probe never came. */
 #include "verdict.h"
 
 #include <string.h>
 
-#define ADVICE "check that the host is up and answers, and look at its load and at `dmesg`"
 #define QUOTE_BYTES 600
 
 static bool all_listed(const struct rw_sweep *sweep, const rw_name_list *listed, bool *seen)
@@ -35,7 +34,7 @@ static bool has_notice(const struct rw_sweep *sweep, const char *listed)
 
 static void blame_absent(struct rw_verdict *verdict, const char *host, const char *description)
 {
-    Rw__Finding *finding = rw_blame_host(verdict, host, "absent", RW_HIGH, ADVICE);
+    Rw__Finding *finding = rw_blame_host(verdict, host, "absent", RW_HIGH, RW_SILENCE_ADVICE);
     finding->title = rw_draft_text(verdict->draft, "%s never started its probe", host);
     finding->description = rw_draft_text(verdict->draft, "%s", description);
 }
@@ -93,96 +92,75 @@ static void list_missing_ranks(struct rw_verdict *verdict, Rw__Finding *finding)
     free(seen);
 }
 
+/* The launcher counts ranks by its own idea of a host, which RANKWATCH_HOST can split. */
+static void name_from_counts(struct rw_verdict *verdict)
+{
+    const struct rw_sweep *sweep = verdict->sweep;
+    int64_t lacking = 0;
+    RW_EACH_HOST (sweep, host)
+        lacking += rw_max(0, (int64_t)host->hello->ranks_here - (int64_t)host->members.count);
+    if (sweep->members.count + (size_t)lacking > sweep->expected_ranks)
+        return;
+    RW_EACH_HOST (sweep, host) {
+        if (host->members.count < host->hello->ranks_here && !host->ending)
+            blame_absent(verdict, host->name,
+                         rw_draft_text(verdict->draft, "Only %zu of its %u ranks called in.",
+                                       host->members.count, host->hello->ranks_here));
+    }
+}
+
+/* What keeps most hosts away is a fault of the setup, such as a firewall on this machine. */
+static void excuse_majority(struct rw_verdict *verdict)
+{
+    struct rw_draft *draft = verdict->draft;
+    Rw__Report *report = draft->report;
+    const char **names = rw_calloc(report->n_findings, sizeof(*names));
+    size_t unreached = 0, present = verdict->sweep->hosts.count;
+    for (size_t i = 0; i < report->n_findings; i++) {
+        names[i] = report->findings[i]->hosts[0];
+        unreached += strcmp(report->findings[i]->cause, "network") == 0;
+    }
+    if (report->n_findings > present || unreached >= present) {
+        const Rw__Finding *first = report->findings[0];
+        rw_draft_gap(
+            draft, "missing_ranks", true,
+            rw_draft_text(draft, "Too many hosts are missing to blame any: %s. On %s: %s Try: %s.",
+                          rw_list_names(draft, names, report->n_findings), names[0],
+                          first->description, first->suggestion));
+        report->n_findings = 0;
+        verdict->broken = true;
+    }
+    free(names);
+}
+
+/* It makes the report's first findings. */
 static void judge_missing(struct rw_verdict *verdict)
 {
     struct rw_sweep *sweep = verdict->sweep;
     struct rw_draft *draft = verdict->draft;
-    size_t before = draft->report->n_findings;
-    name_from_notices(verdict);
-    if (sweep->members.count >= sweep->expected_ranks)
-        return;
     int64_t until_ns = sweep->launcher_ended ? sweep->launcher_ended_ns : sweep->now_ns;
-    if (until_ns - sweep->arrived_ns < RW_LOST_NS || sweep->other_version) {
-        if (draft->report->n_findings > before)
-            return;
+    bool missing = sweep->members.count < sweep->expected_ranks;
+    bool overdue = missing && until_ns - sweep->arrived_ns >= RW_LOST_NS && !sweep->other_version;
+    name_from_notices(verdict);
+    if (overdue) {
+        name_from_list(verdict);
+        name_from_counts(verdict);
+    }
+    if (draft->report->n_findings) {
+        excuse_majority(verdict);
+    } else if (overdue) {
+        Rw__Finding *finding =
+            rw_blame_host(verdict, NULL, "absent", RW_HIGH,
+                          "compare the hosts in this report with the launcher's");
+        list_missing_ranks(verdict, finding);
+        finding->title = rw_draft_text(draft, "%s never started a probe",
+                                       rw_say_ranks(finding->ranks, finding->n_ranks).text);
+        finding->description = rw_draft_text(draft, "The launcher does not say on which host.");
+    } else if (missing) {
         verdict->broken = true;
         rw_draft_gap(draft, "missing_ranks", true,
                      rw_draft_text(draft, "Only %zu of %u ranks had joined when the sweep ended.",
                                    sweep->members.count, sweep->expected_ranks));
-        return;
-    }
-    name_from_list(verdict);
-    RW_EACH_HOST (sweep, host) {
-        if (host->members.count < host->hello->ranks_here && !host->ending)
-            blame_absent(verdict, host->name,
-                         rw_draft_text(draft, "Only %zu of its %u ranks called in.",
-                                       host->members.count, host->hello->ranks_here));
-    }
-    if (draft->report->n_findings > before)
-        return;
-    Rw__Finding *finding = rw_blame_host(verdict, NULL, "absent", RW_HIGH,
-                                         "compare the hosts in this report with the launcher's");
-    list_missing_ranks(verdict, finding);
-    finding->title = rw_draft_text(draft, "%s never started a probe",
-                                   rw_say_ranks(finding->ranks, finding->n_ranks).text);
-    finding->description = rw_draft_text(draft, "The launcher does not say on which host.");
-}
-
-enum leave {
-    STAYED,
-    LATE,
-    SENT_AWAY, /* by a signal that it could still tell of */
-    LOST
-};
-
-static enum leave how_it_left(const struct rw_sweep *sweep, const struct rw_swept *host)
-{
-    enum leave worst = STAYED;
-    for (size_t i = 0; i < host->members.count; i++) {
-        const struct rw_member *member = host->members.items[i];
-        enum leave leave = member->left                                     ? SENT_AWAY
-                           : sweep->now_ns - member->heard_ns >= RW_LOST_NS ? LOST
-                           : !rw_is_present(sweep, member)                  ? LATE
-                                                                            : STAYED;
-        worst = leave > worst ? leave : worst;
-    }
-    return host->ending && worst != SENT_AWAY ? LOST : worst;
-}
-
-static void blame_lost(struct rw_verdict *verdict, const struct rw_swept *host, enum leave leave)
-{
-    bool ended = host->ending || leave == SENT_AWAY || verdict->sweep->launcher_ended;
-    Rw__Finding *finding =
-        rw_blame_host(verdict, host->name, ended ? "exited" : "stopped", RW_HIGH, ADVICE);
-    finding->title = rw_draft_text(
-        verdict->draft, ended ? "%s lost its probe" : "%s stopped answering", host->name);
-    finding->description = rw_draft_text(
-        verdict->draft, "Its probe %s. No other host is judged by that.",
-        host->ending         ? host->ending
-        : leave == SENT_AWAY ? "was ended by a signal"
-                             : "fell silent during the sweep: it froze or died, or the host's link "
-                               "went down");
-}
-
-/* A launcher that loses one probe may end all the rest, which is no fault of theirs. */
-static void judge_leavers(struct rw_verdict *verdict)
-{
-    struct rw_sweep *sweep = verdict->sweep;
-    size_t counts[LOST + 1] = {0}, all = sweep->hosts.count;
-    RW_EACH_HOST (sweep, host)
-        counts[how_it_left(sweep, host)]++;
-    bool lost_count = sweep->launcher_ended ? 2 * counts[LOST] <= all : counts[STAYED] || all == 1;
-    bool signals_count = !sweep->launcher_ended && counts[STAYED] >= counts[SENT_AWAY];
-    RW_EACH_HOST (sweep, host) {
-        enum leave leave = how_it_left(sweep, host);
-        if (leave == LOST ? lost_count : leave == SENT_AWAY && signals_count) {
-            blame_lost(verdict, host, leave);
-        } else if (leave != STAYED) {
-            verdict->broken = true;
-            rw_remark(verdict, host->name, "probe_lost", true,
-                      "the probe %s before the sweep's end",
-                      leave == SENT_AWAY ? "was ended" : "fell silent");
-        }
     }
 }
 
@@ -270,7 +248,7 @@ void rw_judge_attendance(struct rw_verdict *verdict)
                                           "left out."));
     if (sweep->hosts.count) {
         judge_missing(verdict);
-        judge_leavers(verdict);
+        rw_judge_leavers(verdict);
     } else {
         explain_empty_sweep(verdict);
     }

@@ -226,11 +226,37 @@ static bool was_missed(const struct rw_sweep *sweep, const struct rw_swept *host
     return task < RW_TASK_NCCL_LOCAL || host->fitness[task - 1].grade == RW_SOUND;
 }
 
+void rw_judge_common_hangs(struct rw_verdict *verdict)
+{
+    const struct rw_sweep *sweep = verdict->sweep;
+    struct rw_draft *draft = verdict->draft;
+    for (int task = 0; task < RW_TASK_COUNT; task++) {
+        const struct rw_task_rule *rule = &rw_task_rules[task];
+        size_t stuck = 0;
+        RW_EACH_HOST (sweep, host)
+            stuck += host->fitness[task].grade == RW_ALONE &&
+                     host->trials.items[host->fitness[task].worst].outcome == RW_OUTCOME_STUCK;
+        if (!stuck)
+            continue;
+        Rw__Finding *finding = rw_blame_host(verdict, NULL, rule->cause, RW_HIGH,
+                                             "check what the hosts share, such as a file server");
+        finding->title = rw_draft_text(draft, "the %s probe hangs on %zu host%s, and works on none",
+                                       rule->noun, stuck, rw_plural(stuck));
+        finding->description = rw_draft_text(draft, "So no one host is named.");
+    }
+}
+
 void rw_judge_host(struct rw_verdict *verdict, const struct rw_swept *host)
 {
     for (int task = 0; task < RW_TASK_COUNT; task++) {
         judge_task(verdict, host, task);
-        if (was_missed(verdict->sweep, host, task))
+        if (!host->fitness[task].tries && host->unfinished_ns[task] >= RW_LOST_NS)
+            rw_remark(
+                verdict, host->name, "out_of_time", true,
+                "the %s probe had run for %.0f s when the sweep ended; a longer --timeout will "
+                "show if it hangs",
+                rw_task_rules[task].noun, (double)host->unfinished_ns[task] / RW_SECOND);
+        else if (was_missed(verdict->sweep, host, task))
             rw_remark(verdict, host->name, "out_of_time", task < RW_TASK_NCCL_LOCAL,
                       "the sweep ended before the %s probe; see --timeout",
                       rw_task_rules[task].noun);

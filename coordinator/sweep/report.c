@@ -213,11 +213,11 @@ static char *summarise_findings(struct rw_draft *draft)
                                          rw_list_names(draft, (const char *const *)probes->causes,
                                                        probes->n_causes)));
     }
-    char *summary =
-        names.count ? rw_draft_text(draft, "%zu host%s unhealthy: %s.", names.count,
-                                    names.count == 1 ? " is" : "s are",
-                                    rw_list_names(draft, names.items, names.count))
-                    : rw_draft_text(draft, "A host is missing: %s.", report->findings[0]->title);
+    char *summary = names.count ? rw_draft_text(draft, "%zu host%s unhealthy: %s.", names.count,
+                                                names.count == 1 ? " is" : "s are",
+                                                rw_list_names(draft, names.items, names.count))
+                                : rw_draft_text(draft, "No host can be named, but %s.",
+                                                report->findings[0]->title);
     free(names.items);
     return summary;
 }
@@ -265,6 +265,7 @@ bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft)
 
     rw_judge_attendance(&verdict);
     rw_judge_clocks(&verdict);
+    rw_judge_common_hangs(&verdict);
     RW_EACH_HOST (sweep, host)
         rw_judge_host(&verdict, host);
     rw_remarks_to_gaps(&verdict);

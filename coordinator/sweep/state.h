@@ -84,6 +84,7 @@ struct rw_swept {
     RW_VECTOR(Rw__ProbeGpu *) gpus;
     struct rw_rating ratings[RW_MEASURE_COUNT];
     struct rw_fitness fitness[RW_TASK_COUNT];
+    int64_t unfinished_ns[RW_TASK_COUNT]; /* how long a job had run when the sweep ended */
     bool clocked;
     int64_t ahead_at_least_ns;
     int64_t ahead_at_most_ns;
@@ -179,6 +180,7 @@ struct rw_trial rw_blank_trial(enum rw_task task, uint32_t round);
 void rw_tell(struct rw_sweep *sweep, const struct rw_member *member);
 void rw_take_result(struct rw_sweep *sweep, struct rw_member *member,
                     const Rw__ProbeResult *result);
+void rw_cut_jobs(struct rw_sweep *sweep);
 bool rw_run_jobs(struct rw_sweep *sweep); /* whether any is left */
 
 /* plan.c: fills `jobs` for the next round. Returns whether any is there to settle a doubt. */

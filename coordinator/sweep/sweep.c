@@ -308,6 +308,7 @@ void rw_sweep_end(struct rw_sweep *sweep, int64_t now_ns)
     sweep->now_ns = now_ns;
     if (!sweep->begun && sweep->hosts.count)
         begin(sweep);
+    rw_cut_jobs(sweep);
     rw_assess(sweep);
     if (!sweep->jobs.count && sweep->round < RW_MAX_ROUNDS)
         rw_plan(sweep);

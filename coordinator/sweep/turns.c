@@ -13,6 +13,11 @@
 #define GPU_PATIENCE_NS (60 * RW_SECOND)
 #define GPU_PATIENCE_FACTOR 3
 
+/* At the deadline, a job hangs if it has had half its patience and this many times the others'
+ * time.
+ */
+#define LAST_CALL_FACTOR 5
+
 /* With more hosts than this on a machine, each gets a shorter window. */
 #define ROOMY_HOSTS 8
 #define LEAST_WINDOW_SHARE 4
@@ -163,12 +168,12 @@ static void release(struct rw_sweep *sweep, struct rw_job *job)
     }
 }
 
-static void watch(struct rw_sweep *sweep, struct rw_job *job)
+static void watch(struct rw_sweep *sweep, struct rw_job *job, int64_t patience_ns)
 {
     int64_t waited_ns = sweep->now_ns - job->began_ns;
     for (int side = 0; side < sides_of(job); side++) {
         /* One that has missed a beat may be frozen, which is no fault of its task. */
-        if (!job->answered[side] && (waited_ns < patience_for(sweep, job->task) ||
+        if (!job->answered[side] && (waited_ns < patience_ns ||
                                      sweep->now_ns - job->members[side]->heard_ns > 2 * RW_BEAT_NS))
             return;
     }
@@ -222,7 +227,7 @@ bool rw_run_jobs(struct rw_sweep *sweep)
             if (!rw_is_present(sweep, job->members[side]))
                 release(sweep, job);
         if (!job->over && job->order)
-            watch(sweep, job);
+            watch(sweep, job, patience_for(sweep, job->task));
     }
     bool left = false;
     for (struct rw_job *job = sweep->jobs.items; job < end; job++) {
@@ -231,4 +236,18 @@ bool rw_run_jobs(struct rw_sweep *sweep)
         left |= !job->over;
     }
     return left;
+}
+
+void rw_cut_jobs(struct rw_sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->jobs.count; i++) {
+        struct rw_job *job = &sweep->jobs.items[i];
+        int64_t slowest_ns = sweep->slowest_ns[job->task];
+        if (job->over || !job->order)
+            continue;
+        job->members[0]->host->unfinished_ns[job->task] = sweep->now_ns - job->began_ns;
+        if (slowest_ns && sweep->now_ns >= sweep->config.deadline_ns)
+            watch(sweep, job,
+                  rw_max(rw_task_rules[job->task].patience_ns / 2, LAST_CALL_FACTOR * slowest_ns));
+    }
 }

@@ -4,6 +4,9 @@
 
 #include "state.h"
 
+#define RW_SILENCE_ADVICE                                                                          \
+    "check that the host is up and answers, and look at its load and at `dmesg`"
+
 /* One gap, and the hosts that it is true of. */
 struct rw_remark {
     const char *kind;
@@ -33,6 +36,8 @@ Rw__Finding *rw_blame_host(struct rw_verdict *verdict, const char *host, const c
                            enum rw_severity severity, const char *suggestion);
 
 void rw_judge_attendance(struct rw_verdict *verdict);
+void rw_judge_leavers(struct rw_verdict *verdict);
+void rw_judge_common_hangs(struct rw_verdict *verdict);
 void rw_judge_clocks(struct rw_verdict *verdict);
 void rw_judge_host(struct rw_verdict *verdict, const struct rw_swept *host);
 

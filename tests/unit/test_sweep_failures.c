@@ -27,8 +27,6 @@ static void a_hang_inside_nccl_holds_both_but_names_one(void **state)
     for (size_t i = 0; i < 4; i++)
         all[i].gpus = 2;
     all[1].outcomes[RW_TASK_NCCL_PAIR] = RW_OUTCOME_STUCK;
-    sweep_finds("insufficient_data");
-    cluster.config.deadline_ns = 60 * RW_SECOND;
     sweep_finds("node1:network");
 }
 
@@ -43,8 +41,9 @@ static void a_failure_counts_if_it_lasts_and_others_are_spared(void **state)
         assert_says(gap_of(sweep_finds("healthy"), "passing_failure"), "node0");
         all[0].bad_tries = 0;
         all[1].outcomes[RW_TASK_DISK] = all[2].outcomes[RW_TASK_DISK] = outcome;
-        sweep_finds(outcome == RW_OUTCOME_BROKEN ? "node0:disk node1:disk node2:disk"
-                                                 : "insufficient_data");
+        sweep_finds(outcome == RW_OUTCOME_BROKEN  ? "node0:disk node1:disk node2:disk"
+                    : outcome == RW_OUTCOME_STUCK ? "findings"
+                                                  : "insufficient_data");
     }
 }
 
@@ -112,6 +111,32 @@ static void a_host_that_never_starts_is_named_if_the_list_is_sure(void **state)
     assert_true(cluster.took_ns < 3 * RW_SECOND);
 }
 
+static void most_hosts_missing_blames_none(void **state)
+{
+    (void)state;
+    struct fake_host *all = hosts(3);
+    all[1].starts_ns = all[2].starts_ns = -1;
+    cluster.output = (const char *[]){"rankwatch-probe: node1 gets no answer from x",
+                                      "rankwatch-probe: node2 gets no answer from x", NULL};
+    assert_says(sweep_finds("insufficient_data")->summary, "node1 and node2");
+    assert_false(cluster.made);
+}
+
+static void a_hang_at_the_deadline_is_named_only_beside_others(void **state)
+{
+    (void)state;
+    for (size_t count = 1; count <= 3; count += 2) {
+        struct fake_host *all = hosts(count);
+        for (size_t i = 0; i < count; i++)
+            all[i].gpus = 1;
+        all[0].outcomes[RW_TASK_GPU] = RW_OUTCOME_STUCK;
+        cluster.config.deadline_ns = 8 * RW_SECOND;
+        const Rw__Report *report = sweep_finds(count == 1 ? "insufficient_data" : "node0:gpu");
+        if (count == 1)
+            assert_says(report->summary, "will show if it hangs");
+    }
+}
+
 static void a_launch_that_stalls_names_the_host_without_a_daemon(void **state)
 {
     (void)state;
@@ -175,6 +200,8 @@ int main(void)
         cmocka_unit_test(a_probe_that_freezes_at_any_time_is_named_alone),
         cmocka_unit_test(those_that_the_launcher_ends_are_not_blamed),
         cmocka_unit_test(a_host_that_never_starts_is_named_if_the_list_is_sure),
+        cmocka_unit_test(most_hosts_missing_blames_none),
+        cmocka_unit_test(a_hang_at_the_deadline_is_named_only_beside_others),
         cmocka_unit_test(a_launch_that_stalls_names_the_host_without_a_daemon),
         cmocka_unit_test(a_sweep_that_runs_out_of_time_says_so),
         cmocka_unit_test(lists_are_read_or_refused),

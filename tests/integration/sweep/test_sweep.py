@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from browser import Browser, skip_reason
+from hunger import quota, quota_parent
 from product import RANKWATCH, assert_all_end, call, mpirun, processes, wait_until
 from sweeps import blamed, fault, local_hosts, on_host, probes, sweep, sweep_argv
 
@@ -81,6 +82,22 @@ def test_a_planted_fault_is_named(out, kind, cause, words):
     done = sweep(out, local_hosts(3, fault("n1", kind)), ["--skip", "network"])
     assert (done.status, blamed(done)) == (1, [("n1", cause)]), done.stdout
     assert words in done.findings[0]["description"]
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(not quota_parent(), reason="no control group can be made here")
+def test_a_cpu_quota_is_named(out):
+    with quota(0.3) as members:
+        join = on_host("n1", f"echo 0 >{members}")
+        done = sweep(out, local_hosts(3, join), ["--skip", "memory,disk,network"])
+    assert blamed(done) == [("n1", "compute")], done.stdout
+    assert "30% of a core" in done.findings[0]["description"]
+
+
+@pytest.mark.thorough
+def test_a_hang_on_all_is_a_finding_that_names_none(out):
+    done = sweep(out, local_hosts(3, fault("$RANKWATCH_HOST", "disk_hangs")), ONLY_DISK)
+    assert (done.status, [(f["cause"], f["hosts"]) for f in done.findings]) == (1, [("disk", [])])
 
 
 @pytest.mark.thorough
