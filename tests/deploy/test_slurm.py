@@ -1,6 +1,8 @@
 """deploy/slurm and the recipes of docs/launching.md, under a real Slurm."""
 
 import json
+import os
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -172,3 +174,12 @@ def test_a_throttled_node_is_found_and_then_avoided(cluster, scripts):
     assert (bad.returncode, bad.stdout) == (1, "node1\n")
     job = cluster.batch(f"--exclude={bad.stdout.strip()}", "--nodes=3", "--wrap=srun hostname")
     assert sorted(job.output.split()) == ["node2", "node3", "node4"]
+
+
+def test_a_node_that_never_starts_its_probe_is_named(cluster, scripts):
+    stuck = cluster.hosts.pids(cluster.hosts[2])
+    for pid in stuck:
+        os.kill(pid, signal.SIGSTOP)
+    done = cluster.call(scripts / "sweep.sh", RANKWATCH_SWEEP_TIMEOUT=10)
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "node3" in done.stdout.splitlines()[0]
