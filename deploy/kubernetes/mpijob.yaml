@@ -44,7 +44,7 @@ spec:
                   value: rankwatch-serve.rankwatch.svc:7470
                 - name: RANKWATCH_KEY_FILE
                   value: /run/rankwatch/client.key
-                # By these, a launcher that is restarted is a new attempt of the same job.
+                # The coordinator names the job by these.
                 - name: JOB_NAME
                   valueFrom:
                     fieldRef: {fieldPath: "metadata.labels['training.kubeflow.org/job-name']"}

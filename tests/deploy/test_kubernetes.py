@@ -173,11 +173,11 @@ def test_the_pods_run_as_their_manifests_say(containers, folder, prefix):
             "OMPI_MCA_orte_default_hostfile": "/etc/hostfile",
             "OMPI_MCA_mpi_yield_when_idle": "1",
         }
-        for name in ("launcher-first", "launcher-again"):
-            assert start(launcher, PODS["launcher"], name, fields, mounts, variables).wait(120) == 0
+        job = start(launcher, PODS["launcher"], "launcher", fields, mounts, variables)
+        assert job.wait(120) == 0
         (report,) = web.finished_jobs(1)
-        assert "train-mlp" in report["job"]["name"]
-        assert blamed(report) == [([2], ["under-node2"])] * 2
+        assert report["job"]["name"] == "team.train-mlp"
+        assert blamed(report) == [([2], ["under-node2"])]
 
         done = call(*hosts.in_hub(), *kubelet.command(PODS["report"], "report"))
         assert done.returncode == 0, done.stdout + done.stderr

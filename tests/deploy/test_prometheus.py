@@ -72,6 +72,7 @@ def test_prometheus_sees_a_bad_host_and_a_bad_job(folder, prefix):
         job = ["--", *mpirun, prefix / "bin/workload", "slow=2", "factor=2"]
         assert start("ended.log", *watch, "-o", folder / "a", *job, "steps=80").wait(TIMEOUT_S) == 0
         start("running.log", *watch, "-o", folder / "b", *job, "steps=100000")
+        wait_until(lambda: "is a straggler" in (folder / "running.log").read_text())
         assert labels_of("rankwatch_rank_culprit", "rank", "host") == {("2", "node3")}
         firing = 'ALERTS{alertname="RankwatchHostUnhealthy", alertstate="firing"}'
         assert labels_of(firing, "host", "cause") == {("node1", "network")}

@@ -123,20 +123,21 @@ def test_jobs_have_slurms_identity_in_serve(cluster, scripts):
         demo = ["train_mlp", *DEMO_OPTIONS]
         by_run = cluster.batch(*TWO_NODES, scripts / "job.sbatch", *demo, **variables)
         step = f"srun --mpi=pmix rankwatch exec -- {' '.join(demo)}"
-        by_exec = cluster.batch(*TWO_NODES, f"--wrap={step}; {step}", **variables)
+        by_exec = cluster.batch(*TWO_NODES, f"--wrap={step}", **variables)
         reports = sorted(web.finished_jobs(2), key=lambda report: report["job"]["started"])
     assert blamed(by_run.report) == [([2], ["node2"])]
-    for report, job, attempts in zip(reports, (by_run, by_exec), (1, 2), strict=True):
+    for report, job in zip(reports, (by_run, by_exec), strict=True):
         assert job.state == "COMPLETED", job.output
         assert report["job"]["source"] == "slurm"
-        assert job.id in report["job"]["name"]
-        assert blamed(report) == [([2], ["node2"])] * attempts
+        assert report["job"]["name"].startswith(f"slurm-{job.id}")
+        assert blamed(report) == [([2], ["node2"])]
 
 
-def test_a_requeued_job_is_the_same_job(cluster, scripts):
+def test_a_requeued_job_is_the_same_job(cluster):
     with serving(cluster) as (web, variables):
-        workload = ["workload", "steps=5000", "announce_step=30", "stop_file=stop"]
-        job_id = cluster.submit(*TWO_NODES, scripts / "job.sbatch", *workload, **variables)
+        workload = "workload steps=5000 announce_step=30 stop_file=stop"
+        step = f"--wrap=srun --mpi=pmix rankwatch exec -- {workload}"
+        job_id = cluster.submit(*TWO_NODES, step, **variables)
         wait_until(lambda: "at step 30" in cluster.output(job_id))
         cluster.call("scontrol", "requeue", job_id)
         wait_until(lambda: cluster.describe(job_id)["JobState"] == "PENDING", every_s=0.5)

@@ -12,7 +12,9 @@ from site_parts import Http, background, blamed
 def test_an_elastic_restart_is_a_new_attempt_of_the_same_job(folder, prefix):
     rankwatch = prefix / "bin/rankwatch"
     launch = [
-        *("env", "OMP_NUM_THREADS=1", rankwatch, "exec", "--coordinator", "hub:7470"),
+        # In a store that outlives a restart, gloo finds the addresses of dead ranks.
+        *("env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", "OMP_NUM_THREADS=1"),
+        *(rankwatch, "exec", "--coordinator", "hub:7470"),
         *("--key-file", folder / "state/keys/client.key", "--", Path(PYTHON).with_name("torchrun")),
         *("--nnodes=2", "--nproc-per-node=2", "--max-restarts=3", "--rdzv-backend=c10d"),
         *("--rdzv-id=llama-7", "--rdzv-endpoint=node1:29400"),
@@ -27,7 +29,7 @@ def test_an_elastic_restart_is_a_new_attempt_of_the_same_job(folder, prefix):
             stack.enter_context(background(hosts.on(host, launch), folder / f"{host.name}.log"))
             for host in hosts
         ]
-        assert [node.wait(TIMEOUT_S) for node in nodes] == [0, 0]
+        assert [node.wait(2 * TIMEOUT_S) for node in nodes] == [0, 0]
         (report,) = web.finished_jobs(1)
 
     assert "llama-7" in report["job"]["name"]

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from product import call, wait_until
@@ -38,10 +38,9 @@ def background(argv, log: Path, **options):
         raise
     finally:
         process.terminate()
-        try:
-            process.wait(10)
-        finally:
-            process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        process.kill()
 
 
 class Http:
