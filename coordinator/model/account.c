@@ -301,7 +301,8 @@ size_t rw_account_rank(struct rw_attempt *attempt, struct rw_rank *rank, int64_t
         if (call->end_ns > until_ns)
             break;
         __builtin_prefetch(call + 3 * AHEAD);
-        if (end - call > AHEAD)
+        /* A collective's neighbours in the queue are also its neighbours in memory. */
+        if (end - call > AHEAD && rw_ops[call[AHEAD].op].sync == RW_SYNC_MESSAGE)
             rw_match_fetch(call[AHEAD].match);
         size_t length = call_length(call, end);
         account_call(&ledger, call, length, end);

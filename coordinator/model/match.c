@@ -82,21 +82,16 @@ static struct rw_match *find_or_create(struct rw_matcher *matcher, const struct 
             unlink_idle(matcher, match);
         return match;
     }
-    match = matcher->spare;
-    if (match)
-        matcher->spare = match->older;
-    else
-        match = rw_arena_alloc(&matcher->pool, sizeof(*match));
-    rw_match_fetch(matcher->spare);
-    *match = (struct rw_match){
-        .key = key,
-        .group = part->group,
-        .seq = event->seq,
-        .size = message ? 2 : part->group->size,
-        .op = message ? RW_OP_SEND : event->op,
-        .ends = {receives ? event->peer : part->rank, receives ? part->rank : event->peer},
-        .first_exit_ns = INT64_MAX,
-        .created_ns = part->exit_ns};
+    match = rw_match_pool_take(&matcher->pool);
+    match->key = key;
+    match->group = part->group;
+    match->seq = event->seq;
+    match->size = message ? 2 : part->group->size;
+    match->op = message ? RW_OP_SEND : event->op;
+    match->ends[receives] = part->rank;
+    match->ends[!receives] = event->peer;
+    match->first_exit_ns = INT64_MAX;
+    match->created_ns = part->exit_ns;
     part->group->users++;
     matcher->open_count++;
     return *link = match;
@@ -250,8 +245,7 @@ static void retire(struct rw_matcher *matcher, struct rw_match *match)
     match->group->users--;
     *link_of(matcher, match->key) = match->next;
     matcher->open_count--;
-    match->older = matcher->spare;
-    matcher->spare = match;
+    rw_match_pool_give(&matcher->pool, match);
 }
 
 static void retire_oldest_idle(struct rw_matcher *matcher)
@@ -286,9 +280,8 @@ void rw_matcher_expire(struct rw_matcher *matcher, int64_t before_ns)
 void rw_matcher_clear(struct rw_matcher *matcher)
 {
     rw_matcher_expire(matcher, INT64_MAX);
-    rw_arena_clear(&matcher->pool);
+    rw_match_pool_clear(&matcher->pool);
     free(matcher->buckets);
     matcher->buckets = NULL;
-    matcher->spare = NULL;
     matcher->bucket_count = 0;
 }

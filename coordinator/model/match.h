@@ -3,6 +3,7 @@
 #ifndef RW_MATCH_H
 #define RW_MATCH_H
 
+#include "match_pool.h"
 #include "measured.h"
 #include "traffic.h"
 
@@ -10,8 +11,9 @@ struct rw_match {
     uint64_t key;
     struct rw_group *group;
     struct rw_match *next;  /* in its bucket */
-    struct rw_match *older; /* in the list of idle matches, or of free ones */
+    struct rw_match *older; /* in the list of idle matches */
     struct rw_match *newer;
+    struct rw_slab *slab; /* that it lies in */
     uint32_t seq;
     uint32_t size;      /* ranks that take part */
     uint32_t attended;  /* of them, those whose blocking or completing call is known */
@@ -59,11 +61,10 @@ struct rw_matcher {
     struct rw_match **buckets; /* of open matches, a power of two */
     size_t bucket_count;
     size_t open_count;
-    struct rw_arena pool;
+    struct rw_match_pool pool;
     struct rw_match *oldest_idle; /* those with no holder that still expect a rank */
     struct rw_match *newest_idle;
     size_t idle_count;
-    struct rw_match *spare;
     uint64_t matched;
     uint64_t incomplete;
     uint64_t broken;
