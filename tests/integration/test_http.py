@@ -1,4 +1,4 @@
-"""The HTTP side of serve, over made-up jobs."""
+"""The HTTP side of serve, mostly over made-up jobs."""
 
 import base64
 import contextlib
@@ -15,7 +15,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import browser
-from product import BUILD, TIMEOUT_S, call, wait_until
+from product import BUILD, TIMEOUT_S, call, mpirun, run, wait_until, workload
+from served import Serve, calls
 
 SAMPLE = BUILD / "tests/integration/web_sample"
 TOKEN = "0123456789abcdef:with-a-colon"
@@ -184,6 +185,21 @@ def test_silent_and_slow_clients_keep_no_one_out(site):
         assert site.get("/healthz").status == 200
         assert len(site.ids("")) == 4
         assert clients[4].recv(1) == b""
+
+
+def test_a_job_is_taken_in_while_clients_stall(out):
+    with Serve() as serve, contextlib.ExitStack() as stack:
+        site = Site(serve.url)
+        for _ in range(8):
+            client = stack.enter_context(socket.socket())
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+            client.connect(site.address)
+            client.sendall(b"GET / HTTP/1.1\r\n\r\n" * 400)
+        done = run(out, [*mpirun(2), *workload(steps=20)], [*serve.options, "--job", "<b>"])
+        assert (done.status, done.warnings) == (0, [])
+        wait_until(lambda: site.ids("state=finished"))
+        assert calls(site.json("/jobs/%3Cb%3E/report.json")) == 20
+        assert "<b>&#60;b&#62;</b>" in site.get("/").text
 
 
 @pytest.mark.thorough
