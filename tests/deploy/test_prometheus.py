@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from hosts import Hosts
 from product import TIMEOUT_S, call, wait_until
-from site_parts import DEPLOY, Http, background
+from site_parts import DEPLOY, SHARED_PARTS, Http, background
 
 ALERTS = DEPLOY / "prometheus/alerts.yml"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
@@ -62,9 +62,10 @@ def test_prometheus_sees_a_bad_host_and_a_bad_job(folder, prefix):
         prometheus.await_answer("/-/ready")
 
         mpirun = ["mpirun", *hosts.mpirun_args()]
+        health = [rankwatch, "health", f"--state={state}", f"--skip={SHARED_PARTS}"]
         hosts.throttle(hosts[0], "50mbit")
         for _ in range(2):
-            sweep = call(*hosts.in_hub(), rankwatch, "health", f"--state={state}", "--", *mpirun)
+            sweep = call(*hosts.in_hub(), *health, "--", *mpirun)
             assert sweep.returncode == 1, sweep.stdout + sweep.stderr
         hosts.unthrottle(hosts[0])
 

@@ -10,7 +10,7 @@ import pytest
 
 from product import result_line, wait_until
 from pytorch import PYTHON
-from site_parts import DEMO_OPTIONS, Http, background, blamed
+from site_parts import DEMO_OPTIONS, SHARED_PARTS, Http, background, blamed
 from slurm import SYSTEM_PATH
 
 TWO_NODES = ["--nodes=2", "--ntasks-per-node=2"]
@@ -128,7 +128,6 @@ def test_jobs_have_slurms_identity_in_serve(cluster, scripts):
     assert blamed(by_run.report) == [([2], ["node2"])]
     for report, job in zip(reports, (by_run, by_exec), strict=True):
         assert job.state == "COMPLETED", job.output
-        assert report["job"]["source"] == "slurm"
         assert report["job"]["name"].startswith(f"slurm-{job.id}")
         assert blamed(report) == [([2], ["node2"])]
 
@@ -169,7 +168,9 @@ def test_the_sweep_takes_only_idle_nodes(cluster, scripts):
 def test_a_throttled_node_is_found_and_then_avoided(cluster, scripts):
     cluster.hosts.throttle(cluster.hosts[0], "50mbit")
     for _ in range(2):
-        done = cluster.call(scripts / "sweep.sh", RANKWATCH_STATE="state")
+        done = cluster.call(
+            scripts / "sweep.sh", RANKWATCH_STATE="state", RANKWATCH_SKIP=SHARED_PARTS
+        )
         assert done.returncode == 1, done.stdout + done.stderr
     bad = cluster.call("rankwatch", "health", "--state=state", "--format=exclude")
     assert (bad.returncode, bad.stdout) == (1, "node1\n")

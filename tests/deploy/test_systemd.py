@@ -10,7 +10,7 @@ import pytest
 
 from images import check
 from product import call, processes, wait_until
-from site_parts import DEMO_OPTIONS, DEPLOY, Http, background, blamed
+from site_parts import DEMO_OPTIONS, DEPLOY, SHARED_PARTS, Http, background, blamed
 from slurm import SYSTEM_PATH, USER
 
 # What systemd and the units need to set up their sandboxes. Nothing here reaches the kernel's
@@ -82,6 +82,7 @@ def test_the_units_serve_sweep_and_report(packaged, cluster, prefix, public, fol
     override.mkdir()
     (override / "site.conf").write_text(
         f"[Service]\nEnvironment=PATH={prefix}/bin:{SYSTEM_PATH} SLURM_CONF={folder}/slurm.conf\n"
+        f"Environment=RANKWATCH_SKIP={SHARED_PARTS}\n"
     )
 
     with booted(packaged, cluster.hosts, public, folder / "systemd.log") as shell:

@@ -13,6 +13,9 @@ DEPLOY = ROOT / "deploy"
 # With this much, the slow rank stands out also on a busy machine.
 DEMO_OPTIONS = ["--steps=80", "--slow-rank=2", "--slow-factor=2"]
 
+# For sweeps that are to find a throttled link: the test hosts share their cores and disk.
+SHARED_PARTS = "compute,memory,disk"
+
 
 def blamed(report, kind="straggler"):
     """(ranks, hosts) of each finding of this kind, at medium or above."""
