@@ -70,7 +70,7 @@ static bool fails_with_sound_partners(const struct rw_swept *host, enum rw_task 
 {
     const struct rw_swept *first = NULL;
     RW_EACH_TRIAL (host, task, trial) {
-        if (trial->partner->fitness[task].grade != RW_SOUND)
+        if (!rw_has_failed(trial) || trial->partner->fitness[task].grade != RW_SOUND)
             continue;
         if (first && first != trial->partner)
             return true;
@@ -107,6 +107,8 @@ static void find_best(struct rw_swept *host, enum rw_measure measure)
     *rating = (struct rw_rating){.own_past = rating->own_past};
     RW_EACH_TRIAL (host, rw_measure_rules[measure].task, trial) {
         rating->readings += !isnan(trial->merits[measure]);
+        if (trial->merits[measure] > rating->best)
+            rating->best_disturbed = trial->disturbed;
         rating->best = fmax(rating->best, trial->merits[measure]);
     }
 }
@@ -174,17 +176,24 @@ static void compare(const struct entry *group, size_t count, enum rw_measure mea
             rating->upper = fmax(upper, rating->like);
             rating->peers = rating->like ? 0 : rating->peers;
         }
-        if (rating->best < rw_measure_rules[measure].slow * fmax(rating->upper, rating->past))
-            rating->grade = RW_SUSPECT;
+        const struct rw_measure_rule *rule = &rw_measure_rules[measure];
+        double expected = fmax(rating->upper, rating->past);
+        if (rating->best < rule->slow * expected)
+            rating->grade = rating->best_disturbed && rating->best >= rule->slow_if_busy * expected
+                                ? RW_NOISY
+                                : RW_SUSPECT;
         else
             rating->grade =
                 count >= RW_LEAST_LIKE || rating->like || rating->past ? RW_SOUND : RW_ALONE;
     }
 }
 
-static bool is_clear(const struct rw_swept *host, enum rw_task task)
+/* The figure of the partner's that limits this one. */
+static const struct rw_rating *counterpart(const struct rw_swept *partner, enum rw_measure measure)
 {
-    return !host || rw_task_grade(host, task) < RW_SUSPECT;
+    return &partner->ratings[measure == RW_MEASURE_SEND      ? RW_MEASURE_RECEIVE
+                             : measure == RW_MEASURE_RECEIVE ? RW_MEASURE_SEND
+                                                             : measure];
 }
 
 /* The median reading of the group's sound hosts in each round, or 0. */
@@ -197,7 +206,8 @@ static void find_controls(const struct entry *group, size_t count, enum rw_measu
         if (group[i].host->ratings[measure].grade >= RW_SUSPECT)
             continue;
         RW_EACH_TRIAL (group[i].host, task, trial)
-            if (!isnan(trial->merits[measure]) && is_clear(trial->partner, task))
+            if (!isnan(trial->merits[measure]) &&
+                (!trial->partner || counterpart(trial->partner, measure)->grade < RW_SUSPECT))
                 RW_PUSH(readings[trial->round], trial->merits[measure]);
     }
     for (int round = 0; round <= RW_MAX_ROUNDS; round++) {
@@ -219,8 +229,9 @@ static void try_suspect(struct rw_swept *host, enum rw_measure measure, const do
         double slow = trial->disturbed ? rule->slow_if_busy : rule->slow;
         rating->lows += merit < slow * fmax(control ? control : rating->upper, rating->past);
         const struct rw_swept *partner = trial->partner;
-        if (isnan(merit) || !is_clear(partner, rule->task) ||
-            (partner && group_of(partner, measure) != group_of(host, measure)))
+        /* A partner is a witness only if it has done far better with another. */
+        if (isnan(merit) || (partner && (group_of(partner, measure) != group_of(host, measure) ||
+                                         merit >= slow * counterpart(partner, measure)->best)))
             continue;
         like_strikes += merit < slow * (rating->peers ? control : rating->like);
         past_strikes += merit < slow * rating->past;
@@ -230,6 +241,7 @@ static void try_suspect(struct rw_swept *host, enum rw_measure measure, const do
         if (!met)
             partners[rating->partners++] = partner;
     }
+    rating->struck = like_strikes || past_strikes;
     bool by_like = rating->best < rule->slow * rating->like && like_strikes >= task->strikes;
     rating->by_past = rating->best < rule->slow * rating->past && past_strikes >= task->strikes;
     if ((by_like || rating->by_past) && (!task->paired || rating->partners >= LEAST_PARTNERS))
@@ -240,7 +252,7 @@ static void try_group(const struct entry *group, size_t count, enum rw_measure m
 {
     double controls[RW_MAX_ROUNDS + 1];
     for (size_t i = 0, suspects = 0; i < count; i++) {
-        if (group[i].host->ratings[measure].grade != RW_SUSPECT)
+        if (group[i].host->ratings[measure].grade < RW_NOISY)
             continue;
         if (!suspects++)
             find_controls(group, count, measure, controls);

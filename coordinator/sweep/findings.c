@@ -152,7 +152,7 @@ static void remark_on_figure(struct rw_verdict *verdict, const struct rw_swept *
     const struct rw_rating *rating = &host->ratings[measure];
     const struct rw_task_rule *task = &rw_task_rules[rule->task];
     const struct rw_sweep *sweep = verdict->sweep;
-    if (rating->grade == RW_SUSPECT && rating->lows == rating->readings)
+    if (rating->grade == RW_SUSPECT && 2 * rating->lows > rating->readings)
         rw_remark(verdict, host->name, "unsettled", true,
                   "the %s is %s where %s was expected, but %s", rule->noun,
                   rw_say_merit(measure, rating->best).text,
@@ -160,7 +160,7 @@ static void remark_on_figure(struct rw_verdict *verdict, const struct rw_swept *
                   (int)rating->readings < task->strikes && sweep->cut_short
                       ? "there was no time to measure again"
                       : "too few sound hosts are like it to say which is at fault");
-    else if (rating->grade == RW_SUSPECT)
+    else if (rating->grade >= RW_NOISY)
         rw_remark(verdict, host->name, "noisy", false,
                   "the %s probe gave low readings that other work may explain", task->noun);
     else if (rating->grade == RW_ALONE && task->strikes && sweep->hosts.count >= RW_LEAST_LIKE)

@@ -1,10 +1,17 @@
 /* Plans a round: first readings, and for each host in doubt another, beside a sound host's. */
 #include "state.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Among four hosts that is every pair, so the two sound ones meet even if the others are bad. */
 #define PARTNERS 3
+
+/* A low reading that other work may explain is worth one more. */
+#define NOISY_TRIES 2
+
+/* A host in doubt may still be the partner of one that is this many times slower. */
+#define WITNESS_FACTOR 3
 
 #define MOST_PAIRS_A_ROUND 2
 #define MOST_CANDIDATES 32
@@ -16,6 +23,7 @@ struct seat {
     struct rw_swept *host;
     struct rw_member *member;
     enum rw_grade grade;
+    double share; /* of what is expected, in its worst figure */
     const char *like;
     size_t place;
     size_t first; /* its group is from here to there */
@@ -47,6 +55,15 @@ static int by_like(const void *left, const void *right)
     return order ? order : (a->place > b->place) - (a->place < b->place);
 }
 
+static double worst_share(const struct rw_swept *host, enum rw_task task)
+{
+    double share = host->fitness[task].grade == RW_SOUND;
+    for (int measure = 0; measure < RW_MEASURE_COUNT; measure++)
+        if (rw_measure_rules[measure].task == task && host->ratings[measure].upper)
+            share = fmin(share, host->ratings[measure].best / host->ratings[measure].upper);
+    return share;
+}
+
 static void seat_hosts(struct table *table)
 {
     enum rw_task task = table->task;
@@ -54,6 +71,7 @@ static void seat_hosts(struct table *table)
         const char *like = host->like[task == RW_TASK_NCCL_PAIR ? RW_TASK_NCCL_LOCAL : task];
         struct seat seat = {.host = host,
                             .grade = rw_task_grade(host, task),
+                            .share = worst_share(host, task),
                             .like = like ? like : "",
                             .place = table->seats.count};
         for (size_t i = 0; i < host->members.count && !seat.member; i++)
@@ -109,10 +127,21 @@ static void add_job(struct table *table, struct seat *seat, struct seat *partner
 
 static bool is_in_doubt(const struct table *table, const struct seat *seat)
 {
-    return seat->grade == RW_SUSPECT && seat->host->fitness[table->task].tries < RW_MAX_TRIES;
+    uint32_t tries = seat->host->fitness[table->task].tries;
+    bool struck = false;
+    for (int measure = 0; measure < RW_MEASURE_COUNT; measure++)
+        struck |=
+            rw_measure_rules[measure].task == table->task && seat->host->ratings[measure].struck;
+    return tries < RW_MAX_TRIES && (seat->grade == RW_SUSPECT ||
+                                    (seat->grade == RW_NOISY && (struck || tries < NOISY_TRIES)));
 }
 
-/* The next sound host of its like, which neighbours in doubt share; `but` may be NULL. */
+static bool is_clear(const struct seat *seat)
+{
+    return seat->grade != RW_UNMEASURED && seat->grade < RW_SUSPECT;
+}
+
+/* The next sound host of its like, which neighbours in doubt share, other than `but`. */
 static struct seat *find_control(struct table *table, const struct seat *seat,
                                  const struct seat *but)
 {
@@ -120,7 +149,7 @@ static struct seat *find_control(struct table *table, const struct seat *seat,
     for (size_t step = 1; step < size; step++) {
         struct seat *other =
             &table->seats.items[seat->first + (seat->place - seat->first + step) % size];
-        if (other->grade == RW_SOUND && other != but)
+        if (is_clear(other) && other != but)
             return other;
     }
     return NULL;
@@ -135,7 +164,7 @@ static void plan_alone(struct table *table)
             continue;
         add_job(table, seat, NULL);
         table->doubts |= doubt;
-        struct seat *control = doubt ? find_control(table, seat, NULL) : NULL;
+        struct seat *control = doubt ? find_control(table, seat, seat) : NULL;
         if (control && !control->jobs)
             add_job(table, control, NULL);
     }
@@ -181,13 +210,13 @@ static struct seat *find_partner(struct table *table, const struct seat *seat, b
         struct seat *other =
             &table->seats.items[first + (seat->place - first + step + far * size / 2) % size];
         if (other == seat || other->jobs >= MOST_PAIRS_A_ROUND ||
-            (sound && other->grade != RW_SOUND && other->grade != RW_ALONE))
+            (sound && !is_clear(other) && other->share <= WITNESS_FACTOR * seat->share))
             continue;
         int meetings = count_meetings(table, seat, other);
-        int cost = 3 * meetings + 2 * other->jobs;
+        int cost = 3 * meetings + 2 * other->jobs + 4 * (sound && !is_clear(other));
         if (!sound && meetings)
             continue;
-        seen += other->jobs == 0;
+        seen += other->jobs == 0 && (!sound || is_clear(other));
         if (!best || cost < best_cost) {
             best = other;
             best_cost = cost;
@@ -208,7 +237,7 @@ static void plan_pairs(struct table *table)
         add_job(table, seat, partner);
         table->doubts = true;
         bool has_control = controlled && controlled->first == seat->first;
-        struct seat *control = has_control ? NULL : find_control(table, partner, NULL);
+        struct seat *control = has_control ? NULL : find_control(table, partner, seat);
         if (control) {
             add_job(table, partner, control);
             controlled = seat;

@@ -31,6 +31,7 @@ static void add_figures(struct rw_draft *draft, const struct rw_swept *host, Rw_
 {
     static const char *const outcomes[] = {[RW_ALONE] = "unjudged",
                                            [RW_SOUND] = "sound",
+                                           [RW_NOISY] = "unsure",
                                            [RW_SUSPECT] = "unsure",
                                            [RW_GUILTY] = "slow"};
     for (int measure = 0; measure < RW_MEASURE_COUNT; measure++) {

@@ -30,6 +30,7 @@ enum rw_grade {
     RW_UNMEASURED,
     RW_ALONE, /* it has no like and no past */
     RW_SOUND,
+    RW_NOISY, /* low, but its best reading was disturbed */
     RW_SUSPECT,
     RW_GUILTY
 };
@@ -46,6 +47,8 @@ struct rw_rating {
     uint32_t readings;
     uint32_t lows; /* readings that are too slow to be put down to noise */
     uint32_t partners;
+    bool best_disturbed;
+    bool struck; /* some reading counts against it */
     bool by_past;
 };
 
@@ -70,6 +73,8 @@ struct rw_member {
     int64_t heard_ns;
     bool left;
     struct rw_job *job;
+    int64_t worked_ns; /* the CPU time of that job, and when that last grew */
+    int64_t stirred_ns;
 };
 
 struct rw_swept {
@@ -180,6 +185,7 @@ struct rw_trial rw_blank_trial(enum rw_task task, uint32_t round);
 void rw_tell(struct rw_sweep *sweep, const struct rw_member *member);
 void rw_take_result(struct rw_sweep *sweep, struct rw_member *member,
                     const Rw__ProbeResult *result);
+void rw_take_progress(struct rw_sweep *sweep, struct rw_member *member, uint64_t worked_ns);
 void rw_cut_jobs(struct rw_sweep *sweep);
 bool rw_run_jobs(struct rw_sweep *sweep); /* whether any is left */
 

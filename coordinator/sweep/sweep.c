@@ -195,6 +195,7 @@ void rw_sweep_hear(struct rw_sweep *sweep, const Rw__FromProbe *message, int64_t
     member->heard_ns = now_ns;
     member->left |= message->leaving;
     bound_clock(member->host, message, wall_ns);
+    rw_take_progress(sweep, member, message->worked_ns);
     if (message->result)
         rw_take_result(sweep, member, message->result);
     rw_tell(sweep, member);

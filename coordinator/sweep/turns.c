@@ -1,4 +1,5 @@
 /* Carries out a round's jobs: all at once, but one at a time on each machine. */
+#include "bounds.h"
 #include "state.h"
 
 #include <math.h>
@@ -17,6 +18,9 @@
  * time.
  */
 #define LAST_CALL_FACTOR 5
+
+/* Less CPU time than this in a beat is a library's idle threads. */
+#define STIRRING_NS (2 * RW_MS)
 
 /* With more hosts than this on a machine, each gets a shorter window. */
 #define ROOMY_HOSTS 8
@@ -141,7 +145,10 @@ static void record_pair(const struct rw_job *job)
     for (int side = 0; side < 2; side++) {
         const struct rw_trial *other = &job->results[!side];
         struct rw_trial trial = job->results[side];
-        if (rw_has_failed(&trial) || rw_has_failed(other)) {
+        if (trial.outcome == RW_OUTCOME_ABSENT || other->outcome == RW_OUTCOME_ABSENT) {
+            trial = rw_blank_trial(job->task, trial.round);
+            trial.outcome = RW_OUTCOME_ABSENT;
+        } else if (rw_has_failed(&trial) || rw_has_failed(other)) {
             trial = rw_blank_trial(job->task, trial.round);
             trial.outcome = RW_OUTCOME_FAILED;
             trial.error = worse->error;
@@ -168,15 +175,31 @@ static void release(struct rw_sweep *sweep, struct rw_job *job)
     }
 }
 
+void rw_take_progress(struct rw_sweep *sweep, struct rw_member *member, uint64_t worked_ns)
+{
+    int64_t total_ns = (int64_t)(worked_ns % RW_MAX_TIME_NS);
+    if (total_ns - member->worked_ns >= STIRRING_NS)
+        member->stirred_ns = sweep->now_ns;
+    member->worked_ns = total_ns;
+}
+
+/* A job that gets a little CPU time is starved, and one that has had plenty spins. A probe that has
+ * missed a beat may be frozen, which is no fault of its task. */
+static bool is_stuck(const struct rw_sweep *sweep, const struct rw_member *member,
+                     int64_t patience_ns)
+{
+    return sweep->now_ns - member->job->began_ns >= patience_ns &&
+           sweep->now_ns - member->heard_ns <= 2 * RW_BEAT_NS &&
+           (sweep->now_ns - member->stirred_ns >= patience_ns / 2 ||
+            member->worked_ns >= patience_ns);
+}
+
 static void watch(struct rw_sweep *sweep, struct rw_job *job, int64_t patience_ns)
 {
     int64_t waited_ns = sweep->now_ns - job->began_ns;
-    for (int side = 0; side < sides_of(job); side++) {
-        /* One that has missed a beat may be frozen, which is no fault of its task. */
-        if (!job->answered[side] && (waited_ns < patience_ns ||
-                                     sweep->now_ns - job->members[side]->heard_ns > 2 * RW_BEAT_NS))
+    for (int side = 0; side < sides_of(job); side++)
+        if (!job->answered[side] && !is_stuck(sweep, job->members[side], patience_ns))
             return;
-    }
     for (int side = 0; side < sides_of(job); side++) {
         if (job->answered[side])
             continue;

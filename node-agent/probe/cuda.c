@@ -19,6 +19,8 @@ enum status {
 /* More than the driver and one context take. */
 #define OWN_BYTES (2ULL << 30)
 
+#define CHECKED_WORDS (1 << 18)
+
 struct rw_cuda rw_cuda;
 
 #define FIND(name, ...)                                                                            \
@@ -148,12 +150,14 @@ bool rw_cuda_enter(struct rw_work *work, struct rw_device *device)
 bool rw_cuda_check(struct rw_work *work, const struct rw_device *device, size_t bytes,
                    uint32_t word, const char *what)
 {
-    uint32_t *words = rw_calloc(1, bytes);
-    bool copied = rw_cuda_ok(work, device, rw_cuda.cuMemcpyDtoH_v2(words, device->out, bytes));
-    size_t wrong = 0;
-    for (size_t i = 0; copied && i < bytes / sizeof(*words); i++)
-        wrong += words[i] != word;
-    free(words);
+    static uint32_t words[CHECKED_WORDS];
+    bool copied = true, wrong = false;
+    for (size_t at = 0; copied && !wrong && at < bytes; at += sizeof(words)) {
+        copied = rw_cuda_ok(work, device,
+                            rw_cuda.cuMemcpyDtoH_v2(words, device->out + at, sizeof(words)));
+        wrong = copied &&
+                (words[0] != word || memcmp(words, words + 1, sizeof(words) - sizeof(word)) != 0);
+    }
     if (wrong)
         rw_work_ends(work, RW_OUTCOME_BROKEN, "%s gave a wrong result on the GPU at %s", what,
                      device->pci);

@@ -73,7 +73,8 @@ bool rw_cuda_load_nccl(void);
 bool rw_cuda_ok(struct rw_work *work, const struct rw_device *device, int status);
 /* Makes it the current one, with its buffers. */
 bool rw_cuda_enter(struct rw_work *work, struct rw_device *device);
-/* Whether each 32 bits of the first `bytes` of the current GPU's `out` are `word`. */
+/* Whether each 32 bits of the first `bytes`, a whole number of MiB, of the current GPU's `out` are
+ * `word`. */
 bool rw_cuda_check(struct rw_work *work, const struct rw_device *device, size_t bytes,
                    uint32_t word, const char *what);
 

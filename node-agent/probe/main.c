@@ -81,6 +81,8 @@ static void speak(struct probe *probe, bool leaving)
     message.probe = probe->id;
     message.hello = probe->welcomed ? NULL : probe->hello;
     message.result = probe->result;
+    message.has_worked_ns = true;
+    message.worked_ns = (uint64_t)rw_worker_worked_ns(&probe->worker);
     message.has_leaving = message.leaving = leaving;
     message.has_ahead_at_most_ns = probe->hello != NULL;
     message.ahead_at_most_ns = probe->ahead_at_most_ns;

@@ -74,8 +74,11 @@ static bool prepare(struct team *team)
                         rw_cuda.cuMemsetD32_v2(device->in, ONE_WORD, RW_GPU_BUFFER_BYTES / 4)) ||
             !rw_cuda_ok(work, device,
                         rw_cuda.cuMemsetD32_v2(device->out, 0, RW_GPU_BUFFER_BYTES / 4)))
-            return false;
-    return true;
+            break;
+    /* A GPU that is in use keeps the host out of the pairs. */
+    if (work->result.error && work->result.outcome == RW_OUTCOME_DONE)
+        work->result.outcome = RW_OUTCOME_ABSENT;
+    return !work->result.error;
 }
 
 /* The figure is the bus bandwidth, which does not grow with the number of GPUs. */

@@ -26,6 +26,9 @@
 #define LEAST_COPIES 8
 #define MAX_COPIES 1024
 
+/* A host that takes longer to fill a thread's memory is too crowded to measure. */
+#define FILLING_NS RW_SECOND
+
 /* Others disturb a reading if they use more than this many cores, and this share of all. */
 #define BUSY_CORES 0.3
 #define BUSY_SHARE 0.1
@@ -232,11 +235,14 @@ static void *copy_memory(void *pointer)
     }
     /* Whether huge pages are to be had changes from day to day. */
     madvise(memory, THREAD_BYTES, MADV_NOHUGEPAGE);
-    memset(memory, 0x5a, THREAD_BYTES / 2);
-    memset(memory + THREAD_BYTES / 2, 0xa5, THREAD_BYTES / 2);
+    int64_t until_ns = rw_monotonic_ns() + FILLING_NS;
+    size_t filled = 0;
+    for (; filled < THREAD_BYTES && rw_monotonic_ns() < until_ns; filled += COPY_BYTES)
+        memset(memory + filled, filled < THREAD_BYTES / 2 ? 0x5a : 0xa5, COPY_BYTES);
     for (--*copier->unready; *copier->unready;)
         nanosleep(&(struct timespec){.tv_nsec = 200 * RW_US}, NULL);
-    time_copies(copier, memory, memory + THREAD_BYTES / 2);
+    if (filled == THREAD_BYTES)
+        time_copies(copier, memory, memory + THREAD_BYTES / 2);
     munmap(memory, THREAD_BYTES);
     return NULL;
 }
@@ -260,6 +266,8 @@ static double time_socket(struct rw_work *work, const struct rw_socket *socket, 
         pthread_join(copiers[i].thread, NULL);
         gb_s += copiers[i].gb_s;
         error = error ? error : copiers[i].error;
+        if (!copiers[i].gb_s)
+            rw_work_ends(work, RW_OUTCOME_DONE, "the host was too busy for a reading");
         if (copiers[i].corrupt)
             rw_work_ends(work, RW_OUTCOME_BROKEN, "a copy in memory differed from its source");
     }

@@ -75,10 +75,31 @@ static bool is_lossy(int fd, double bytes)
            (double)info.tcpi_total_retrans * info.tcpi_snd_mss >= LOSSY_SHARE * bytes;
 }
 
+struct moment {
+    int64_t wall_ns;
+    double queued_ns;
+};
+
+static struct moment now(void)
+{
+    char text[128], *rest;
+    rw_read_kernel_file(NULL, text, sizeof(text), "/proc/thread-self/schedstat");
+    strtod(text, &rest);
+    return (struct moment){rw_monotonic_ns(), strtod(rest, NULL)};
+}
+
+static bool was_crowded(struct moment since)
+{
+    struct moment until = now();
+    return until.queued_ns - since.queued_ns >
+           CROWDED_SHARE * (double)(until.wall_ns - since.wall_ns);
+}
+
 /* The first half of the window is for TCP to gather speed, and to use up a limiter's burst. */
 static bool time_blocks(struct rw_pair *pair)
 {
-    int64_t window_ns = pair->work->order->window_ns, began_ns = rw_monotonic_ns();
+    struct moment began = now();
+    int64_t window_ns = pair->work->order->window_ns;
     double rates[MAX_BLOCKS], all_bytes = 0, counted_bytes = 0, counted_ns = 0;
     size_t count = 0;
     uint32_t bytes = FIRST_BYTES;
@@ -87,7 +108,7 @@ static bool time_blocks(struct rw_pair *pair)
         int64_t took_ns = send_block(pair, bytes);
         if (!took_ns)
             return false;
-        passed_ns = rw_monotonic_ns() - began_ns;
+        passed_ns = rw_monotonic_ns() - began.wall_ns;
         all_bytes += bytes;
         if (passed_ns >= window_ns / 2) {
             rates[count++] = bytes / (double)took_ns;
@@ -98,8 +119,9 @@ static bool time_blocks(struct rw_pair *pair)
             bytes *= 2;
     }
     rw_work_figure(pair->work, RW_MEASURE_SEND,
-                   is_lossy(pair->out, all_bytes) ? counted_bytes / counted_ns
-                                                  : rw_quantile(rates, count, 0.75));
+                   is_lossy(pair->out, all_bytes)
+                       ? counted_bytes / counted_ns
+                       : rw_quantile(rates, count, was_crowded(began) ? 1 : 0.75));
     return true;
 }
 
@@ -108,24 +130,14 @@ static bool send_blocks(struct rw_pair *pair)
     return time_pings(pair) && time_blocks(pair) && send_block(pair, NO_MORE);
 }
 
-static double queued_ns(void)
-{
-    char text[128], *rest;
-    rw_read_kernel_file(NULL, text, sizeof(text), "/proc/thread-self/schedstat");
-    strtod(text, &rest);
-    return strtod(rest, NULL);
-}
-
 void rw_measure_tcp_pair(struct rw_work *work)
 {
     struct rw_pair pair;
     if (rw_pair_open(&pair, work)) {
-        int64_t began_ns = rw_monotonic_ns();
-        double before_ns = queued_ns();
+        struct moment began = now();
         if (work->order->goes_first ? send_blocks(&pair) && receive_blocks(&pair)
                                     : receive_blocks(&pair) && send_blocks(&pair))
-            work->result.disturbed =
-                queued_ns() - before_ns > CROWDED_SHARE * (double)(rw_monotonic_ns() - began_ns);
+            work->result.disturbed = was_crowded(began);
     }
     rw_pair_close(&pair);
 }

@@ -117,6 +117,17 @@ void rw_worker_stop(struct rw_worker *worker)
     end(worker);
 }
 
+static int64_t cpu_ns(const struct rw_worker *worker)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(worker->pid, &clock) == 0 ? rw_clock_ns(clock) : 0;
+}
+
+int64_t rw_worker_worked_ns(const struct rw_worker *worker)
+{
+    return worker->order ? rw_max(0, cpu_ns(worker) - worker->before_ns) : 0;
+}
+
 static Rw__ProbeResult *failure(uint32_t order, const char *what, const char *why,
                                 struct rw_arena *arena)
 {
@@ -138,6 +149,7 @@ Rw__ProbeResult *rw_worker_give(struct rw_worker *worker, const Rw__ProbeOrder *
     if (error)
         return failure(order->id, "no process could be started", strerror(error), arena);
     worker->order = order->id;
+    worker->before_ns = cpu_ns(worker);
     put(worker->channel, &order->base); /* if it has died, the channel will tell */
     return NULL;
 }

@@ -13,7 +13,8 @@ struct rw_worker {
     pid_t pid; /* 0 if there is none; it starts with the first order */
     int channel;
     int listener;
-    uint32_t order; /* that it works on, or 0 */
+    uint32_t order;    /* that it works on, or 0 */
+    int64_t before_ns; /* its CPU time when it got that */
 };
 
 /* Gives up any order in hand. Returns NULL, or at once the result of a failure, in `arena`. */
@@ -22,6 +23,9 @@ Rw__ProbeResult *rw_worker_give(struct rw_worker *worker, const Rw__ProbeOrder *
 
 /* Once `channel` is readable: the result, which may be that the worker died. */
 Rw__ProbeResult *rw_worker_take(struct rw_worker *worker, struct rw_arena *arena);
+
+/* The CPU time that the order in hand has had. */
+int64_t rw_worker_worked_ns(const struct rw_worker *worker);
 
 /* Kills it, and waits only briefly, as it may be stuck in the kernel. */
 void rw_worker_stop(struct rw_worker *worker);

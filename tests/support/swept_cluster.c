@@ -112,7 +112,7 @@ static void receive(void *context, uint64_t id, Rw__ToProbe *message)
     probe->done_ns = outcome == RW_OUTCOME_STUCK ? INT64_MAX
                      : outcome == RW_OUTCOME_FAILED && order->has_partner_port
                          ? run->now_ns + FAILURE_NS
-                         : run->now_ns + WORK_NS;
+                         : run->now_ns + WORK_NS + run->cluster->hosts[id].starved_ns;
     probe->speak_ns = rw_min(probe->speak_ns, probe->done_ns);
 }
 
@@ -231,6 +231,7 @@ static void let_speak(struct run *run, struct rw_sweep *sweep, size_t index)
     message.leaving = probe->gone = leaving;
     message.wall_ns = run->now_ns + host->clock_ns - DELAY_NS;
     RW_SET(&message, ahead_at_most_ns, host->clock_ns + DELAY_NS);
+    message.worked_ns = host->starved_ns ? (uint64_t)run->now_ns / 50 : 0;
     if (!probe->welcomed)
         message.hello = make_hello(run, index, &scratch);
     if (probe->working && run->now_ns >= probe->done_ns) {

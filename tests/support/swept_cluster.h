@@ -13,6 +13,7 @@ struct fake_host {
     int machine;
     int gpus;
     bool busy;
+    int64_t starved_ns; /* each task takes this much longer, with a little CPU time */
     int64_t clock_ns;
     int64_t starts_ns;  /* -1 for never */
     int64_t freezes_ns; /* these three are 0 for never */

@@ -20,6 +20,13 @@ static void a_hang_names_its_host_and_none_that_waits(void **state)
     }
 }
 
+static void a_starved_probe_does_not_hang(void **state)
+{
+    (void)state;
+    hosts(4)[1].starved_ns = 7 * RW_SECOND;
+    assert_true(sweep_finds("insufficient_data")->hosts[1]->probes->has_memory_gb_s);
+}
+
 static void a_hang_inside_nccl_holds_both_but_names_one(void **state)
 {
     (void)state;
@@ -194,6 +201,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hang_names_its_host_and_none_that_waits),
+        cmocka_unit_test(a_starved_probe_does_not_hang),
         cmocka_unit_test(a_hang_inside_nccl_holds_both_but_names_one),
         cmocka_unit_test(a_failure_counts_if_it_lasts_and_others_are_spared),
         cmocka_unit_test(a_firewall_names_one_host_but_not_all),

@@ -114,6 +114,20 @@ static void a_busy_host_needs_a_larger_fault(void **state)
     sweep_finds("node1:memory");
 }
 
+static void busy_partners_still_bear_witness(void **state)
+{
+    (void)state;
+    for (size_t count = 3; count <= 5; count++) {
+        struct fake_host *all = hosts(count);
+        all[0].shares[RW_MEASURE_RECEIVE] = 0.01;
+        for (size_t i = 1; i < 3; i++) {
+            all[i].busy = true;
+            all[i].shares[RW_MEASURE_SEND] = 0.3;
+        }
+        sweep_finds("node0:network");
+    }
+}
+
 static void too_few_sound_hosts_cannot_tell(void **state)
 {
     (void)state;
@@ -247,6 +261,7 @@ int main(void)
         cmocka_unit_test(a_large_noisy_cluster_gives_up_just_its_bad_hosts),
         cmocka_unit_test(passing_noise_names_nobody),
         cmocka_unit_test(a_busy_host_needs_a_larger_fault),
+        cmocka_unit_test(busy_partners_still_bear_witness),
         cmocka_unit_test(too_few_sound_hosts_cannot_tell),
         cmocka_unit_test(hosts_are_judged_only_by_their_like),
         cmocka_unit_test(hosts_are_judged_by_their_past),

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #define GPUS 2
 #define GPU_BYTES (1ULL << 36)
@@ -141,10 +142,12 @@ CUresult cuMemsetD32(CUdeviceptr address, unsigned word, size_t count)
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes)
 {
-    const uint32_t *parts = parts_at(from, bytes);
-    for (size_t i = 0; parts && i < bytes / 4; i++)
-        ((uint32_t *)to)[i] = parts[4 * i / PART_BYTES] ^ (i == 12345 && is("gpu_wrong"));
-    return parts ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    const uint32_t *part = parts_at(from - from % PART_BYTES, PART_BYTES);
+    if (!part || from % PART_BYTES + bytes > PART_BYTES)
+        return CUDA_ERROR_INVALID_VALUE;
+    wmemset(to, (wchar_t)*part, bytes / 4);
+    ((uint32_t *)to)[bytes / 4 - 1] ^= from % PART_BYTES && is("gpu_wrong");
+    return CUDA_SUCCESS;
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t *handle)
