@@ -327,6 +327,28 @@ static void cover_regions(const struct rw_attempt *attempt, struct rw_draft *dra
                 attempt->profile.unlisted + attempt->tensors.unlisted));
 }
 
+static void cover_matches(const struct rw_matcher *matcher, struct rw_draft *draft)
+{
+    if (!matcher->incomplete && !matcher->broken)
+        return;
+    const char *unended =
+        !matcher->incomplete
+            ? ""
+            : rw_draft_text(draft, "%" PRIu64 " %s not seen to end on all ranks",
+                            matcher->incomplete, matcher->incomplete == 1 ? "was" : "were");
+    const char *disputed =
+        !matcher->broken
+            ? ""
+            : rw_draft_text(draft, "for %" PRIu64 " the ranks disagree on kind, size or time",
+                            matcher->broken);
+    rw_draft_gap(
+        draft, "unmatched", matcher->incomplete + matcher->broken > matcher->matched,
+        rw_draft_text(draft,
+                      "Beside %" PRIu64
+                      " matched operations, %s%s%s. The tables have only the matched ones.",
+                      matcher->matched, unended, *unended && *disputed ? ", and " : "", disputed));
+}
+
 void rw_coverage_attempt(const struct rw_model *model, const struct rw_attempt *attempt,
                          struct rw_draft *draft)
 {
@@ -336,15 +358,7 @@ void rw_coverage_attempt(const struct rw_model *model, const struct rw_attempt *
     cover_steps(attempt, draft);
     cover_unattributed(attempt, model->imported, draft);
     cover_regions(attempt, draft);
-    const struct rw_matcher *matcher = &attempt->matcher;
-    if (matcher->incomplete || matcher->broken)
-        rw_draft_gap(draft, "unmatched", matcher->incomplete + matcher->broken > matcher->matched,
-                     rw_draft_text(draft,
-                                   "Beside %" PRIu64 " matched operations, %" PRIu64
-                                   " were not seen to end on all their ranks, and for %" PRIu64
-                                   " the ranks disagree on kind, size or time. They are not in the "
-                                   "tables.",
-                                   matcher->matched, matcher->incomplete, matcher->broken));
+    cover_matches(&attempt->matcher, draft);
     if (attempt->traffic.unlisted_calls)
         rw_draft_gap(draft, "unlisted", false,
                      rw_draft_text(draft,

@@ -49,9 +49,9 @@ bool rw_on_one_host(const struct rw_attempt *attempt, const int32_t *ranks, size
     const char *host = NULL;
     for (size_t i = 0; i < (ranks ? count : attempt->world_size); i++) {
         const struct rw_rank *rank = attempt->ranks[ranks ? (size_t)ranks[i] : i];
-        if (rank && host && strcmp(host, rank->host) != 0)
+        if (!rank || (host && strcmp(host, rank->host) != 0))
             return false;
-        host = rank ? rank->host : host;
+        host = rank->host;
     }
     return true;
 }

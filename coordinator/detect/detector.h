@@ -48,7 +48,7 @@ enum rw_severity rw_severity_of(double share);
 /* Whether it is at `medium` or above, and no advice. */
 bool rw_is_fault(const Rw__Finding *finding);
 
-/* Whether these ranks, or with NULL all that were seen, share a host. */
+/* Whether these ranks, or with NULL all, were seen on one host. */
 bool rw_on_one_host(const struct rw_attempt *attempt, const int32_t *ranks, size_t count);
 
 /* Names a rank, with its host and GPU, as a culprit. */

@@ -35,6 +35,10 @@ static const double paused[] = {0.029, 0.1};
 #define ONE_RANK 0.6
 #define ONE_OF_TWO 0.8
 
+/* The same for the cost of work that varies. */
+#define LEADS_ALL 0.75
+#define LEADS_ONE 0.9
+
 /* Pauses are a thing apart from the noise: few excesses are between an eighth and a half of their
  * size. The tail of a noise has more there than beyond. */
 #define NOISE_BELOW 8
@@ -246,6 +250,21 @@ static double variation_ns(struct look *look, const struct role *role, size_t di
                : rw_spread(look->values, known, 0) / 2 / (1 + 2.2 / sqrt((double)known));
 }
 
+/* Whether one member has the most work in the slices that make most of the trial's cost. Then it is
+ * a straggler whose excess varies. */
+static bool has_one_leader(const struct look *look, const struct role *role)
+{
+    double most_ns = 0;
+    for (size_t member = 0; member < role->peers.count; member++) {
+        double led_ns = 0;
+        for (size_t slice = 0; slice < look->slice_count; slice++)
+            if (work_ns(role, member, slice) == look->trial.sums[slice][RW_SUM_MOST_WORK])
+                led_ns += look->trial.costs_ns[slice];
+        most_ns = fmax(most_ns, led_ns);
+    }
+    return most_ns > (role->peers.count == 2 ? LEADS_ONE : LEADS_ALL) * look->trial.cost_ns;
+}
+
 static bool test_variation(struct look *look, const struct role *role, double usual_share)
 {
     /* The ranks that share a batch are either neighbours or far apart. */
@@ -254,7 +273,7 @@ static bool test_variation(struct look *look, const struct role *role, double us
     if (deviation_ns < varying[role->on_cpu] * fmax(LEAST_WORK, usual_share) * look->slice_ns)
         return false;
     note_spread(look, role);
-    if (!may_be_preemption(look, role))
+    if (!may_be_preemption(look, role) && !has_one_leader(look, role))
         accept(look, RW_VARYING_WORK);
     return true;
 }

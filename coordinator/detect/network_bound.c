@@ -78,17 +78,6 @@ static double median_of(struct network_bound *state, const struct rw_attempt *at
     return known ? rw_median(state->values, known) : NAN;
 }
 
-static bool on_one_host(const struct rw_attempt *attempt)
-{
-    const char *host = NULL;
-    for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
-        if (!attempt->ranks[rank] || (host && strcmp(host, attempt->ranks[rank]->host) != 0))
-            return false;
-        host = attempt->ranks[rank]->host;
-    }
-    return true;
-}
-
 static void measure(struct network_bound *state, const struct rw_attempt *attempt,
                     const struct rw_slice *slice)
 {
@@ -99,7 +88,7 @@ static void measure(struct network_bound *state, const struct rw_attempt *attemp
     struct typical *typical = &state->recent[slice->number % WINDOW];
     typical->bulk = median_of(state, attempt, slice, state->crowded ? FIRM_NS : RW_BULK);
     /* On one host even firm transfer needs the other rank to have a core. */
-    if (state->crowded && on_one_host(attempt))
+    if (state->crowded && rw_on_one_host(attempt, NULL, 0))
         typical->bulk = 0;
     typical->transfer = state->crowded ? typical->bulk : transfer_ns;
     typical->wait = median_of(state, attempt, slice, RW_WAIT);
@@ -190,7 +179,7 @@ static void report_finding(const struct network_bound *state, const struct rw_at
     bool fitted = !isnan(latency_share) && !state->crowded &&
                   span->ns >= (double)attempt->window.total_ns / 2;
     bool bandwidth = fitted ? latency_share < 0.5 : span->sums[BULK] >= span->cost_ns / 2;
-    bool one_host = on_one_host(attempt);
+    bool one_host = rw_on_one_host(attempt, NULL, 0);
     const Rw__Finding *slow_link = rw_own_finding(draft, "slow_link");
     double per_step = 1e-9 / (double)span->steps;
 

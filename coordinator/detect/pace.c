@@ -80,11 +80,16 @@ static bool observe(void *state, const struct rw_attempt *attempt)
     return news;
 }
 
-/* Micro-batches differ by their place in the step, and would be taken for uneven work. */
+/* Whether the slices may be parts of steps, or have turned out to be. Those differ by their place
+ * in the step, and would be taken for uneven work. */
 static bool is_too_early(const struct rw_attempt *attempt)
 {
-    return attempt->steps.pattern.may_be_batches && !attempt->steps.marked && !attempt->finished &&
-           attempt->window.total_ns < RW_STEPS_SETTLE_NS;
+    const struct rw_window *window = &attempt->window;
+    const struct rw_steps *steps = &attempt->steps;
+    if (steps->marked || attempt->finished || !window->count)
+        return false;
+    return window->slices[window->count - 1].loop < steps->revised_epoch ||
+           (steps->pattern.may_be_batches && window->total_ns < RW_STEPS_SETTLE_NS);
 }
 
 static void report(const void *state, const struct rw_attempt *attempt, struct rw_draft *draft)
@@ -93,8 +98,7 @@ static void report(const void *state, const struct rw_attempt *attempt, struct r
     if (is_too_early(attempt)) {
         rw_draft_gap(
             draft, "not_compared", true,
-            rw_draft_text(draft,
-                          "The pipeline has not yet made enough steps to compare its ranks."));
+            rw_draft_text(draft, "The job has not yet made enough steps to compare its ranks."));
         return;
     }
     const Rw__Report *made = draft->report;

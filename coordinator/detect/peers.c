@@ -19,13 +19,19 @@ static double work_queued_ns(const struct rw_cell *cell, double length_ns)
     return isnan(left_ns) ? queued_ns : fmax(0, fmin(queued_ns, left_ns));
 }
 
+/* One that has run ahead and waits all through the slice is no measure of the others' work. */
+static bool sat_out(const struct rw_cell *cell, double length_ns)
+{
+    return !cell->habits && cell->ns[RW_COMPUTE] < length_ns / 1000;
+}
+
 double rw_cell_measure(const struct rw_cell *cell, enum rw_measure measure, double length_ns)
 {
     if (!cell->valid)
         return NAN;
     switch (measure) {
     case RW_WORK:
-        return cell->ns[RW_COMPUTE];
+        return sat_out(cell, length_ns) ? NAN : cell->ns[RW_COMPUTE];
     case RW_WORK_CPU:
         return cell->work_cpu_ns;
     case RW_IDLE:

@@ -12,6 +12,9 @@
 /* Replaying more takes seconds, in which the analysis would fall behind the job. */
 #define MAX_LIVE_LEGS (1U << 21)
 
+/* A price that is this many times a finding's share of the step needs a word. */
+#define MORE_THAN_TOLD 1.25
+
 static const struct rw_scope whole_run = {0, UINT64_MAX, NULL};
 
 struct times {
@@ -158,10 +161,10 @@ double rw_speedup_over_run(double speedup, double share)
     return 1 / (1 - fmin(1, share) * (1 - 1 / speedup));
 }
 
-static double transfer_ratio(const Rw__Finding *finding)
+static double metric_of(const Rw__Finding *finding, const char *name)
 {
     for (size_t i = 0; i < finding->n_metrics; i++)
-        if (strcmp(finding->metrics[i]->name, "transfer_ratio") == 0)
+        if (strcmp(finding->metrics[i]->name, name) == 0)
             return finding->metrics[i]->value;
     return NAN;
 }
@@ -193,14 +196,19 @@ void rw_price_network(const struct rw_pricer *pricer, struct rw_draft *draft, si
 {
     for (size_t i = first_finding; i < draft->report->n_findings; i++) {
         Rw__Finding *finding = draft->report->findings[i];
-        if (strcmp(finding->kind, "slow_link") == 0 && transfer_ratio(finding) > 1) {
-            rw_set_price(finding,
-                         transfer_speedup(pricer, finding, 1 - 1 / transfer_ratio(finding)));
+        if (strcmp(finding->kind, "slow_link") == 0 && metric_of(finding, "transfer_ratio") > 1) {
+            rw_set_price(finding, transfer_speedup(pricer, finding,
+                                                   1 - 1 / metric_of(finding, "transfer_ratio")));
         } else if (strcmp(finding->kind, "network_bound") == 0) {
             /* No transfer is normal, so this is the most that hiding it can give. */
             char *severity = finding->severity;
             rw_set_price(finding, transfer_speedup(pricer, finding, 1));
             finding->severity = severity;
+            if (1 - 1 / finding->expected_speedup >
+                MORE_THAN_TOLD * metric_of(finding, "transfer_share"))
+                finding->description =
+                    rw_draft_text(draft, "%s Ranks also wait for those that are still moving data.",
+                                  finding->description);
         }
     }
 }

@@ -162,9 +162,10 @@ static bool persists(const struct slow_link *state, struct rw_link_culprit *culp
     return culprit->suspected_ns >= needed_ns;
 }
 
-/* The transfer of a step above which it counts as slowed, or NaN if the fault is over. */
+/* The transfer of a step above which it counts as slowed, or NaN if the fault is over. A limit that
+ * is `certain` is not over for as long as it is seen. */
 static double threshold_ns(const struct slow_link *state, const struct rw_episodes *episodes,
-                           const struct present *now, double lost_ns)
+                           const struct present *now, double lost_ns, bool certain)
 {
     if (!isnan(state->normal_ns))
         return now->transfer_ns - state->normal_ns >= RW_LEAST_LINK_COST * now->step_ns
@@ -174,7 +175,9 @@ static double threshold_ns(const struct slow_link *state, const struct rw_episod
     if (span->steps) {
         double half_ns =
             (span->sums[RW_LINK_TRANSFER_NS] - span->cost_ns / 2) / (double)span->steps;
-        return now->transfer_ns >= half_ns ? fmin(half_ns, now->transfer_ns - lost_ns / 2) : NAN;
+        return now->transfer_ns >= half_ns || certain
+                   ? fmin(half_ns, now->transfer_ns - lost_ns / 2)
+                   : NAN;
     }
     /* A witness can overrate the loss, but a small rise is not this fault's. */
     double rise_ns = now->transfer.rise * now->step_ns;
@@ -196,7 +199,8 @@ static bool charge(struct slow_link *state, struct rw_episodes *episodes, const 
     if (begins && isnan(state->normal_ns))
         state->normal_ns = transfer_before(state, first);
     double lost_ns = fmin(suspicion->lost * now->step_ns, now->transfer_ns);
-    double level_ns = threshold_ns(state, episodes, now, lost_ns), values[HISTORY];
+    bool certain = suspicion->witness == RW_BY_LIMIT || suspicion->witness == RW_BY_SPEED;
+    double level_ns = threshold_ns(state, episodes, now, lost_ns, certain), values[HISTORY];
     if (!(level_ns > 0))
         return false;
     for (size_t i = first; i < end; i++) {

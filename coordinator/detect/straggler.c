@@ -41,6 +41,10 @@ static const size_t windows[] = {12, 36, RW_WINDOW_SLICES};
 /* Ranks that yield while they wait seem to get even less of a core than they do. */
 #define MAX_STRETCH 4
 
+/* A chore takes this share of a step, and so many others lie between two. */
+#define CHORE 0.5
+#define CHORE_SLICES 3
+
 struct excess {
     double shares[RW_WINDOW_SLICES]; /* NaN where unknown */
     double median;
@@ -240,9 +244,28 @@ static void weigh_doubts(struct rw_straggler *state, const struct rw_attempt *at
                                          (suspect->doubts >> doubt & 1) * weight_ns;
 }
 
+/* Whether rank 0 makes this step far longer than the one before, as for a checkpoint, and has not
+ * just done so. */
+static bool is_chore(struct rw_straggler *state, const struct rw_attempt *attempt,
+                     const struct rw_slice *slice)
+{
+    if (attempt->window.count < 2 || slice->steps != slice[-1].steps)
+        return false;
+    double more_ns = rw_slice_ns(slice) - rw_slice_ns(slice - 1);
+    if (more_ns < CHORE * rw_slice_ns(slice - 1) ||
+        slice->cells[0].ns[RW_COMPUTE] - slice[-1].cells[0].ns[RW_COMPUTE] < more_ns / 2)
+        return false;
+    bool rare = !state->chore_slice || slice->number - state->chore_slice > CHORE_SLICES;
+    state->chore_slice = slice->number;
+    state->chores_ns += rare ? rw_slice_ns(slice) : 0;
+    return rare;
+}
+
 static void add_work(struct rw_straggler *state, const struct rw_attempt *attempt)
 {
     const struct rw_slice *slice = &attempt->window.slices[attempt->window.count - 1];
+    if (is_chore(state, attempt, slice))
+        return;
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         const struct rw_cell *cell = &slice->cells[rank];
         if (cell->valid && !(cell->cpu.queued > RW_CROWDED &&

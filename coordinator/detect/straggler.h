@@ -65,7 +65,9 @@ struct rw_suspect {
 };
 
 struct rw_straggler {
-    int64_t weighed_ns; /* of the run, for doubts */
+    int64_t weighed_ns;   /* of the run, for doubts */
+    uint64_t chore_slice; /* the latest with one of rank 0's, and the length of all such */
+    double chores_ns;
     uint32_t world_size;
     uint32_t looks;
     uint32_t compared;            /* those in which any two ranks could be compared */

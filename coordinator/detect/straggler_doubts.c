@@ -50,7 +50,7 @@ static void report_unevenness(const struct rw_straggler *state, const struct rw_
                               struct rw_draft *draft)
 {
     double *shares = rw_calloc(attempt->world_size, sizeof(*shares)),
-           least_ns = (double)attempt->window.total_ns / 2;
+           least_ns = ((double)attempt->window.total_ns - state->chores_ns) / 2;
     size_t known = 0, alone = 0;
     for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
         alone += state->suspects[rank].alone;

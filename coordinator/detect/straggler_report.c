@@ -18,6 +18,9 @@
 /* Of the excess. A place that has less may be chance, as layers are timed in few steps. */
 #define MOSTLY 0.75
 
+/* Of the peers' work. */
+#define ON_CORES 0.15
+
 /* Times what varying work costs a step. */
 #define BEYOND_CHANCE 5.0
 
@@ -147,7 +150,8 @@ static double load_ratio(const struct docket *docket, const struct culprit *culp
 
 /* With several culprits, each costs what it would if it were the only one: fixing one of two that
  * are equally slow gains nothing, yet both are faults. Returns a sentence on that, or nothing. */
-static const char *price(struct docket *docket, const struct culprit *culprit, Rw__Finding *finding)
+static const char *price(struct docket *docket, const struct culprit *culprit, double held,
+                         Rw__Finding *finding)
 {
     if (docket->priced++ >= MAX_PRICED)
         return "";
@@ -177,13 +181,14 @@ static const char *price(struct docket *docket, const struct culprit *culprit, R
 
     const struct rw_span *span =
         rw_episodes_ongoing(episodes, window) ? rw_episodes_latest(episodes) : culprit->span;
-    if (!(without.lost >= EXPLAINS * span->cost_ns / (double)(span->end_ns - span->begin_ns)))
+    if (!(without.lost >=
+          EXPLAINS * held * span->cost_ns / (double)(span->end_ns - span->begin_ns)))
         return "";
     if (!rw_episodes_ongoing(episodes, window)) {
         rw_draft_metric(docket->draft, finding, "speedup_while_slow", speedup);
-        rw_set_price(finding,
-                     rw_speedup_over_run(
-                         speedup, fmin(1, rw_episodes_share(episodes, window) / without.lost)));
+        rw_set_price(finding, rw_speedup_over_run(
+                                  speedup, fmin(1, held * rw_episodes_share(episodes, window) /
+                                                       without.lost)));
         return "";
     }
     rw_set_price(finding, speedup);
@@ -263,6 +268,19 @@ static void blame_the_batches(const struct culprit *culprit, double load, const 
     rw_draft_metric(draft, finding, "load_ratio", load);
 }
 
+/* CPU time shows who is slow, and only reckons by how much. */
+static double held_ns(const struct rw_span *span)
+{
+    return fmin(span->ns, fmax(span->sums[RW_SUM_WORK] - span->sums[RW_SUM_PEER_WORK],
+                               span->sums[RW_SUM_CPU] - span->sums[RW_SUM_PEER_CPU]));
+}
+
+/* Peers that work on the cores that it shares lose time to it, which a replay cannot show. */
+static bool slows_its_peers(const struct rw_span *span)
+{
+    return span->sums[RW_SUM_PEER_CPU] > ON_CORES * span->sums[RW_SUM_PEER_WORK];
+}
+
 static void report_culprit(struct docket *docket, const struct culprit *culprit)
 {
     const struct rw_attempt *attempt = docket->attempt;
@@ -289,15 +307,16 @@ static void report_culprit(struct docket *docket, const struct culprit *culprit)
         return;
     }
 
-    double share = rw_episodes_share(&suspect->episodes, &attempt->window);
+    double held = by_cpu ? held_ns(span) / span->cost_ns : 1;
+    double share = held * rw_episodes_share(&suspect->episodes, &attempt->window);
     Rw__Finding *finding =
         rw_draft_finding(draft, overloaded ? "imbalance" : "straggler", rw_severity_of(share));
     RW_SET(finding, first_step, span->first_step);
     RW_SET(finding, last_step, span->last_step);
     rw_draft_metric(draft, finding, "excess_share", share);
     const char *comparison = say_comparison(culprit, by_cpu, finding, draft);
-    /* On shared cores its work also slows the others', which a replay cannot show. */
-    const char *hidden = by_cpu ? "" : price(docket, culprit, finding);
+    const char *hidden =
+        by_cpu && slows_its_peers(span) ? "" : price(docket, culprit, held, finding);
     if (overloaded) {
         blame_the_batches(culprit, load, comparison, finding, draft);
         return;
@@ -315,9 +334,9 @@ static void report_culprit(struct docket *docket, const struct culprit *culprit)
         rw_episodes_ongoing(&suspect->episodes, &attempt->window)
             ? ""
             : rw_draft_text(draft, " That came to %.1f%% of the whole run.", 100 * share);
-    finding->description =
-        rw_draft_text(draft, "%s The difference takes %.0f%% of the step.%s%s %s%s", comparison,
-                      100 * span->cost_ns / span->ns, whole_run, where, cause->evidence, hidden);
+    finding->description = rw_draft_text(
+        draft, "%s The difference takes %.0f%% of the step.%s%s %s%s", comparison,
+        100 * held * span->cost_ns / span->ns, whole_run, where, cause->evidence, hidden);
     rw_cause_metrics(&inquiry, finding, draft);
 }
 

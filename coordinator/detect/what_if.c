@@ -197,8 +197,8 @@ static void limit_to_excess(const struct rw_what_if *what_if, const struct rw_sc
             (float)(share * durations[i].work_ns + (1 - share) * script->durations[i].work_ns);
 }
 
-/* Each piece of work gets the peers' time at the same quantile. So the rank keeps a noise of its
- * own, as it would have, and loses both a steady excess and single pauses. */
+/* Each piece of work gets the peers' time at the same quantile, if that is less. So the rank keeps
+ * a noise of its own, as it would have, and loses both a steady excess and single pauses. */
 static void fix_rank(const struct rw_likes *likes, const struct sample *normal, uint32_t rank,
                      struct rw_durations *durations)
 {
@@ -212,8 +212,8 @@ static void fix_rank(const struct rw_likes *likes, const struct sample *normal, 
         while (below + 1 < own[like].values.count &&
                own[like].values.items[below] < durations[i].work_ns)
             below++;
-        durations[i].work_ns =
-            (float)quantile(&normal[like], ((double)below + 0.5) / (double)own[like].values.count);
+        double share = ((double)below + 0.5) / (double)own[like].values.count;
+        durations[i].work_ns = fminf(durations[i].work_ns, (float)quantile(&normal[like], share));
     }
     free_samples(own, likes);
 }
