@@ -244,11 +244,19 @@ struct rw_job_tag rw_job_identify(char *const *variables, const char *name)
         .launcher = *starter == &pods && pods.launcher ? pods.launcher : torch.launcher,
         .requeues = number(variables, "SLURM_RESTART_COUNT"),
         .restarts = number(variables, "TORCHELASTIC_RESTART_COUNT"),
+        .allocation = number(variables, "SLURM_JOB_ID"),
         .elastic = *starter == &torch && torch.several && torch.launcher,
         .provisional = *starter == &alone || (*starter == &slurm && !slurm.several)};
     snprintf(tag.name, sizeof(tag.name), "%s", (*owner)->name);
     snprintf(tag.source, sizeof(tag.source), "%s", (*owner)->source);
     return tag;
+}
+
+bool rw_job_tag_is_stale(const struct rw_job_tag *tag, char *const *variables)
+{
+    uint32_t own = number(variables, "SLURM_JOB_ID");
+    /* The parts of a heterogeneous job have ids of their own. */
+    return tag->allocation && own && own != tag->allocation && !get(variables, "SLURM_HET_SIZE");
 }
 
 void rw_job_refine(struct rw_job_tag *tag, char *const *variables)
@@ -265,14 +273,14 @@ void rw_job_refine(struct rw_job_tag *tag, char *const *variables)
 
 void rw_job_tag_format(const struct rw_job_tag *tag, char text[RW_TAG_TEXT_BYTES])
 {
-    snprintf(text, RW_TAG_TEXT_BYTES, "%s,%" PRIx64 ",%" PRIx64 ",%" PRIx64 ",%x,%x,%x,%x:%s",
+    snprintf(text, RW_TAG_TEXT_BYTES, "%s,%" PRIx64 ",%" PRIx64 ",%" PRIx64 ",%x,%x,%x,%x,%x:%s",
              tag->source, tag->family, tag->launch, tag->launcher, tag->requeues, tag->restarts,
-             tag->elastic, tag->provisional, tag->name);
+             tag->elastic, tag->provisional, tag->allocation, tag->name);
 }
 
 bool rw_job_tag_parse(struct rw_job_tag *tag, const char *text)
 {
-    uint64_t values[7];
+    uint64_t values[8];
     const char *name = strchr(text, ':');
     size_t source = strcspn(text, ",:");
     const char *at = text + source;
@@ -289,7 +297,8 @@ bool rw_job_tag_parse(struct rw_job_tag *tag, const char *text)
                                .requeues = (uint32_t)values[3],
                                .restarts = (uint32_t)values[4],
                                .elastic = values[5] != 0,
-                               .provisional = values[6] != 0};
+                               .provisional = values[6] != 0,
+                               .allocation = (uint32_t)values[7]};
     snprintf(tag->source, sizeof(tag->source), "%.*s", (int)source, text);
     snprintf(tag->name, sizeof(tag->name), "%s", name + 1);
     return true;

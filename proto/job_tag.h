@@ -23,12 +23,16 @@ struct rw_job_tag {
     uint64_t launcher; /* of something that outlives restarts and is this job's alone, or 0 */
     uint32_t requeues;
     uint32_t restarts;
-    bool elastic;     /* this host may be joining a job that is running */
-    bool provisional; /* a rank's own variables may say more */
+    uint32_t allocation; /* the Slurm job in which the tag was made, or 0 */
+    bool elastic;        /* this host may be joining a job that is running */
+    bool provisional;    /* a rank's own variables may say more */
 };
 
 /* `variables` is an environment. `name` is that of --job, or NULL. */
 struct rw_job_tag rw_job_identify(char *const *variables, const char *name);
+
+/* Whether a tag that came with `variables` is that of another Slurm job, which submitted theirs. */
+bool rw_job_tag_is_stale(const struct rw_job_tag *tag, char *const *variables);
 
 /* Replaces a provisional tag's keys by those of a rank's environment, if that has better ones. */
 void rw_job_refine(struct rw_job_tag *tag, char *const *variables);

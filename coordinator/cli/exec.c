@@ -28,13 +28,13 @@ static void tag_job(const struct rw_options *options, bool nested)
 {
     const char *outer = getenv(RW_ENV_FORWARDED RW_ENV_JOB);
     const char *inherited = getenv(RW_ENV_FORWARDED RW_ENV_JOB_TAG);
-    if (nested && (!options->job || (outer && strcmp(outer, options->job) == 0))) {
-        if (inherited)
-            rw_export(RW_ENV_JOB_TAG, inherited);
+    bool theirs = nested && (!options->job || (outer && strcmp(outer, options->job) == 0));
+    if (theirs && !inherited)
         return;
-    }
+    struct rw_job_tag tag;
+    if (!theirs || !rw_job_tag_parse(&tag, inherited) || rw_job_tag_is_stale(&tag, environ))
+        tag = rw_job_identify(environ, theirs ? NULL : options->job);
     char text[RW_TAG_TEXT_BYTES];
-    struct rw_job_tag tag = rw_job_identify(environ, options->job);
     rw_job_tag_format(&tag, text);
     rw_export(RW_ENV_JOB_TAG, text);
 }

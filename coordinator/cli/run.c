@@ -186,7 +186,8 @@ static struct rw_job_tag tag_run(const struct rw_options *options)
 {
     bool inherited = is_variable(RW_ENV_JOB, options->job) && getenv(RW_ENV_FORWARDED RW_ENV_JOB);
     struct rw_job_tag found = rw_job_identify(environ, inherited ? NULL : options->job);
-    struct rw_job_tag tag = {.source = RW_SOURCE_RUN, .launch = draw_id()};
+    struct rw_job_tag tag = {
+        .source = RW_SOURCE_RUN, .launch = draw_id(), .allocation = found.allocation};
     tag.family = tag.launch;
     snprintf(tag.name, sizeof(tag.name), "%s",
              strcmp(found.source, RW_SOURCE_HOST) ? found.name : basename(options->operands[0]));

@@ -66,9 +66,11 @@ static bool has_died(const struct rw_track *track, const struct rw_model *model,
         (model->aborted || after_stop_ns < STOPPING_NS))
         return false;
     int signal = signal_of(end);
-    /* Without its status, only the job's says that the rank did not just call _exit(0). */
+    /* Without its status, only the job's, or for lack of that another rank's end, says that the
+     * rank did not just call _exit(0). */
     if (signal == UNKNOWN_SIGNAL)
-        return !in_good_order(track) && model->exit_status;
+        return !in_good_order(track) &&
+               (model->lapsed ? model->saw_failure : model->exit_status != 0);
     if (in_good_order(track) && !is_crash(signal))
         return at_work && (signal || end->status);
     return signal || end->status || end->aborted || end->error;

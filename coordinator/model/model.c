@@ -25,6 +25,9 @@
 /* A batch that arrives within this time is as well placed as the clock is known. */
 #define PROMPT_NS (200 * RW_MS)
 
+/* A first batch that is this old has waited for the coordinator. */
+#define BACKLOG_NS (2 * RW_SECOND)
+
 static bool in_range(int64_t time_ns)
 {
     return (uint64_t)time_ns < RW_MAX_TIME_NS;
@@ -122,6 +125,10 @@ static void take_process(struct rw_model *model, struct rw_agent *agent, struct 
     bool sound = rw_intake(member->attempt, member->rank, process, &aged, model->events);
     model->malformed += !sound;
     arrival.events = sound ? model->events : NULL;
+    const Rw__Ending *ending = process->ending;
+    model->saw_failure |=
+        (ending && (ending->signal || ending->status || *ending->error)) ||
+        (process->ended && !member->rank->finalized && member->rank->open_op != RW_OP_NONE);
     rw_resources_take(member->rank, process, arrival.body, &aged);
     arrival.rank = member->rank;
     arrival.placement = &aged;
@@ -173,6 +180,13 @@ static void fetch_ranks(const struct rw_agent *agent, const Rw__BatchBody *body)
     }
 }
 
+/* What hosts have kept for the coordinator comes in no common order. */
+static void await_backlogs(struct rw_model *model)
+{
+    for (size_t i = 0; i < model->attempts.count; i++)
+        model->attempts.items[i]->resumed_ns = model->now_ns;
+}
+
 static void take_batch(struct rw_model *model, const Rw__Batch *batch)
 {
     struct rw_agent *agent = rw_map_get(&model->agent_index, batch->agent);
@@ -199,6 +213,8 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
             take_process(
                 model, agent,
                 (struct rw_arrival){NULL, body->processes[i], body, batch, &placement, NULL});
+        if (batch->number == 1 && batch->made_ns > 0 && model->now_ns - batch->made_ns > BACKLOG_NS)
+            await_backlogs(model);
     } else {
         model->malformed++;
     }
@@ -223,8 +239,7 @@ static void resume(struct rw_model *model, const Rw__JobResume *message)
     model->ended = model->lapsed = false;
     for (size_t i = 0; i < model->agents.count; i++)
         model->agents.items[i]->jump_expected |= message->new_clock;
-    for (size_t i = 0; i < model->attempts.count; i++)
-        model->attempts.items[i]->resumed_ns = model->now_ns;
+    await_backlogs(model);
 }
 
 static bool advance_is_due(const struct rw_model *model)

@@ -46,7 +46,8 @@ struct rw_model {
     int64_t first_ns;
     int64_t now_ns;
     bool ended;
-    bool lapsed; /* it has ended, with no status known */
+    bool lapsed;      /* it has ended, with no status known */
+    bool saw_failure; /* some rank has ended badly, or inside a call */
     int exit_status;
     int64_t stopped_ns; /* when the job was last told to stop as a whole, or 0 */
     bool aborted;       /* for a hang */

@@ -119,7 +119,7 @@ static int add_size(const char *path, const struct stat *status, int kind, struc
 {
     (void)path;
     (void)place;
-    tree_bytes += kind == FTW_F ? status->st_size : 0;
+    tree_bytes += kind == FTW_NS ? 0 : rw_max(status->st_size, status->st_blocks * S_BLKSIZE);
     return 0;
 }
 

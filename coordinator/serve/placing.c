@@ -48,6 +48,6 @@ enum rw_fit rw_fit_of(const struct rw_job *job, const struct rw_newcomer *newcom
     if (tag->family != card->family)
         return RW_FIT_NONE;
     if (restarted)
-        return RW_FIT_FAMILY;
+        return strcmp(tag->name, job->start->name) ? RW_FIT_FAMILY : RW_FIT_NAMESAKE;
     return tag->elastic && recent ? RW_FIT_PERHAPS : RW_FIT_NONE;
 }

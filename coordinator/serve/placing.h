@@ -14,8 +14,9 @@ struct rw_newcomer {
 /* The better the higher. */
 enum rw_fit {
     RW_FIT_NONE,
-    RW_FIT_PERHAPS, /* depending on what the job's own hosts are about to tell */
-    RW_FIT_FAMILY,  /* a restart, with nothing to prove it */
+    RW_FIT_PERHAPS,  /* depending on what the job's own hosts are about to tell */
+    RW_FIT_FAMILY,   /* a restart, with nothing to prove it */
+    RW_FIT_NAMESAKE, /* the same, and of a requeued job's steps the right one */
     RW_FIT_LAUNCH,
     RW_FIT_LAUNCHER,
     RW_FIT_AGENT,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import sqlite3
@@ -58,7 +59,7 @@ def finish_whole(started, ranks=2):
     assert (done.status, done.warnings) == (0, [])
     assert done.stdout.endswith(result_line(ranks, done.calls("allreduce")))
     assert not LOSSES & gap_kinds(done.report)
-    assert "hang" not in done.stderr
+    assert "the job hangs" not in done.stderr
     return done
 
 
@@ -261,6 +262,72 @@ def test_a_frozen_or_dead_analysis_disturbs_no_job(out):
 
 
 @THOROUGH
+def test_a_flood_of_bad_batches_disturbs_no_other_job(out):
+    with (
+        Serve() as serve,
+        Started(out, [*mpirun(2), *ENDLESS], serve.options) as started,
+        zmq.Context() as context,
+        context.socket(zmq.DEALER) as client,
+    ):
+        wait_until(lambda: ask(serve, serve.key_file.read_text(), client))
+        noise = random.Random(1)
+        for number in range(1, 128):
+            client.send(noise.randbytes(number * 100))
+            # Agent 1's next batch, with a body that is no zstd frame, in the job "bad".
+            batch = b"\x09\x01\0\0\0\0\0\0\0\x10%c\x1a\x04junk\x2a\x03bad" % number
+            batch += b"\x20\x01" * (number == 127)
+            client.send(b"\x08\x01\x1a%c%s" % (len(batch), batch))
+        await_ranks(serve)
+        done = finish_whole(started)
+        bad, good = serve.await_reports(2)
+        assert good == done.report
+        assert (bad["verdict"], "malformed" in gap_kinds(bad)) == ("insufficient_data", True)
+        assert 'refused_total{reason="malformed"} 127' in serve.get("/metrics")
+
+
+@THOROUGH
+def test_a_coordinator_that_comes_late_gets_the_whole_job(out):
+    with Serve() as serve:
+        serve.stop()
+        with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            started.await_output("does not answer")
+            serve.start()
+            await_ranks(serve)
+            Path("stop").touch()
+            done = started.finish()
+    assert len(done.warnings) == 1
+    assert done.stdout.endswith(result_line(2, done.calls("allreduce")))
+
+
+@THOROUGH
+def test_a_requeue_is_an_attempt_and_a_job_that_it_submits_is_not():
+    def launch(*prefix, **variables):
+        done = call(*prefix, *mpirun(2), *serve.exec(SHORT), env={**os.environ, **variables})
+        assert (done.returncode, done.stderr) == (0, "")
+
+    with Serve() as serve:
+        launch(SLURM_JOB_ID="7")
+        serve.await_reports(1)
+        serve.kill()
+        serve.start()
+        launch(SLURM_JOB_ID="7", SLURM_RESTART_COUNT="1")
+        (report,) = serve.await_reports(1)
+        assert (report["job"]["name"], len(report["attempts"])) == ("slurm-7", 2)
+        assert jobs_in_history(serve) == 2  # each attempt, once
+
+        launch(*serve.exec(["env", "SLURM_JOB_ID=8"]), SLURM_JOB_ID="7")
+        assert [r["job"]["name"] for r in serve.await_reports(2)] == ["slurm-7", "slurm-8"]
+
+
+@THOROUGH
+def test_the_rank_that_died_is_named_with_no_status_of_the_job():
+    with Serve() as serve:
+        done = call(*mpirun(3), *serve.exec(workload(steps=50, ms=5, crash_step=30)))
+        (report,) = serve.await_reports(1)
+    assert (done.returncode, faults(report)) == (137, [("rank_died", [2])])
+
+
+@THOROUGH
 def test_a_job_outlives_its_run_and_a_silent_job_is_ended(out):
     with Serve("--job-timeout", 3) as serve:
         with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
@@ -305,8 +372,11 @@ def test_a_capped_journal_keeps_the_totals_and_across_a_restart_the_findings(out
 def test_old_jobs_go_and_their_history_stays(out):
     with Serve("--max-disk", "400K") as serve:
         ids = [run(out, [*mpirun(2), *SHORT], serve.options).report["job"]["id"] for _ in range(4)]
-        wait_until(lambda: sorted(folder.name for folder in serve.folders) == ids[2:])
-        assert sorted(job["id"] for job in serve.jobs) == ids[2:]
+        wait_until(
+            lambda: int(call("du", "-sb", serve.state / "jobs").stdout.split()[0]) < 404 << 10
+        )
+        kept = [job["id"] for job in serve.jobs]
+        assert kept and sorted(kept) == sorted(ids[-len(kept) :])
     with Serve("--max-age", "1s") as serve:
         wait_until(lambda: not list((serve.state / "jobs").iterdir()))
         assert jobs_in_history(serve) == 4
