@@ -35,7 +35,7 @@ static void tell_fate(struct sim *sim, Rw__Process *process)
         Rw__Ending *ending = process->ending = &endings[process->rank % RW_COUNT_OF(endings)];
         rw__ending__init(ending);
         ending->time_ns = sim_host_ns(sim, process->rank, fate->end_ms);
-        ending->status_known = true;
+        ending->status_known = !fate->unseen;
         ending->exited = !fate->signal;
         ending->signal = fate->signal;
         ending->status = fate->status;

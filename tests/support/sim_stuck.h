@@ -21,6 +21,7 @@ struct sim_fate {
     int signal;
     int status;
     const char *error;
+    bool unseen; /* its parent collects the status before the agent can */
 };
 
 struct sim_stuck {

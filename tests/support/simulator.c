@@ -340,7 +340,9 @@ const Rw__Report *sim_report(struct sim *sim)
     }
     Rw__JobEnd end = RW__JOB_END__INIT;
     frame.segment = NULL;
-    frame.end = &end;
+    Rw__JobLapse lapse = RW__JOB_LAPSE__INIT;
+    frame.end = sim->exit_status < 0 ? NULL : &end;
+    frame.lapse = frame.end ? NULL : &lapse;
     end.exit_status = sim->exit_status;
     feed(&player, player.now_ms + 1, &frame);
     rw_analysis_finish(player.analysis);

@@ -56,7 +56,7 @@ struct sim {
     Rw__SegmentStart *start; /* the journal's first frame, or NULL */
     /* If not 0, the job is ended here and no rank finalizes. Calls that end later are in flight. */
     double cut_ms;
-    int exit_status;
+    int exit_status;       /* -1 if nobody gives it */
     bool keeps_bottleneck; /* else that advice is taken out of the report */
     void (*tap)(struct sim *sim, int64_t time_ns, const Rw__Frame *frame); /* sees each frame */
 

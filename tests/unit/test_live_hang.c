@@ -297,6 +297,29 @@ static void the_first_to_die_is_named_though_the_rest_follow_at_once(void **stat
     assert_says(assert_finding(end_job(41), "rank_died", 1 << 5)->description, "SIGSEGV");
 }
 
+static void a_death_needs_neither_its_own_status_nor_the_jobs(void **state)
+{
+    (void)state;
+    begin(TIMEOUT_MS, 0, STEPS);
+    sim->exit_status = -1;
+    kill_rank(5, 0)->unseen = true;
+    assert_finding(end_job(1000), "rank_died", 1 << 5);
+    assert_false(sim->draft.report->job->has_exit_status);
+}
+
+static void ranks_that_all_just_leave_a_job_with_no_status_have_not_died(void **state)
+{
+    (void)state;
+    begin(TIMEOUT_MS, 0, STEPS);
+    sim->exit_status = -1;
+    for (int rank = 0; rank < RANKS; rank++) {
+        struct sim_fate *fate = kill_rank(rank, 0);
+        fate->unseen = true;
+        fate->end_ms += rank ? 600 : 0;
+    }
+    assert_no_ending(end_job(1000));
+}
+
 static void a_job_that_is_stopped_as_a_whole_has_no_death(void **state)
 {
     (void)state;
@@ -365,6 +388,8 @@ int main(void)
         TEST(a_mismatch_that_passes_names_the_minority),
         TEST(a_mismatch_that_passed_does_not_hide_a_later_hang),
         TEST(the_first_to_die_is_named_though_the_rest_follow_at_once),
+        TEST(a_death_needs_neither_its_own_status_nor_the_jobs),
+        TEST(ranks_that_all_just_leave_a_job_with_no_status_have_not_died),
         TEST(a_job_that_is_stopped_as_a_whole_has_no_death),
         TEST(ranks_that_all_raise_one_error_are_not_named),
         TEST(a_rank_whose_call_failed_is_not_named_for_a_silent_one),
