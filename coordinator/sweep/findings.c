@@ -238,11 +238,13 @@ void rw_judge_common_hangs(struct rw_verdict *verdict)
                      host->trials.items[host->fitness[task].worst].outcome == RW_OUTCOME_STUCK;
         if (!stuck)
             continue;
-        Rw__Finding *finding = rw_blame_host(verdict, NULL, rule->cause, RW_HIGH,
-                                             "check what the hosts share, such as a file server");
+        Rw__Finding *finding =
+            rw_blame_host(verdict, NULL, rule->cause, RW_HIGH,
+                          "check the file server or other service that the hosts use");
         finding->title = rw_draft_text(draft, "the %s probe hangs on %zu host%s, and works on none",
                                        rule->noun, stuck, rw_plural(stuck));
-        finding->description = rw_draft_text(draft, "So no one host is named.");
+        finding->description =
+            rw_draft_text(draft, "That points to what they share, and not to any one of them.");
     }
 }
 

@@ -155,12 +155,20 @@ static struct seat *find_control(struct table *table, const struct seat *seat,
     return NULL;
 }
 
+/* The memory probe gives up on a host that is very busy. */
+static bool lacks_reading(const struct table *table, const struct seat *seat)
+{
+    const struct rw_fitness *fitness = &seat->host->fitness[table->task];
+    return !fitness->tries || (table->task == RW_TASK_MEMORY && seat->grade == RW_UNMEASURED &&
+                               fitness->grade == RW_SOUND && fitness->tries <= NOISY_TRIES);
+}
+
 static void plan_alone(struct table *table)
 {
     for (size_t i = 0; i < table->seats.count; i++) {
         struct seat *seat = &table->seats.items[i];
         bool doubt = is_in_doubt(table, seat);
-        if (!doubt && seat->host->fitness[table->task].tries)
+        if (!doubt && !lacks_reading(table, seat))
             continue;
         add_job(table, seat, NULL);
         table->doubts |= doubt;

@@ -66,15 +66,15 @@ function drawBars(groups, width) {
 function drawPairs(finding, pairs, width) {
   const longest = largest(pairs.filter(isTime).flatMap((pair) => [pair.own, pair.other]));
   const others = pairs.every((pair) => pair.whose === "peer")
-    ? `${finding.ranks.length === 1 ? "its" : "their"} peers`
+    ? `${finding.ranks.length === 1 || report.sweep ? "its" : "their"} peers`
     : pairs.every((pair) => pair.whose === "earlier")
-      ? "earlier steps"
+      ? `earlier ${report.sweep ? "sweeps" : "steps"}`
       : "what is normal";
   const own = finding.ranks.length
     ? sayRanks(finding.ranks, 3)
     : known(finding.first_step)
       ? `from step ${finding.first_step}`
-      : "this job";
+      : `this ${report.sweep ? "host" : "job"}`;
   const groups = pairs.map((pair) => {
     const { name, say } = unitOf(pair.name);
     return {

@@ -144,9 +144,9 @@ def test_a_signal_ends_it_with_a_report_and_no_process(out):
 @pytest.mark.skipif(bool(skip_reason()), reason=skip_reason() or "")
 def test_the_page_and_the_metrics_have_each_host(out):
     name = "<img/src=x>"
-    setup = f"{fault('n1', 'memory_slow')}; {on_host('n2', f'RANKWATCH_HOST={name!r}')}"
-    sweep(out, local_hosts(3, setup), ["--skip", "disk"])
-    assert 'rankwatch_sweep_host_unhealthy{host="n1",cause="memory"' in (
+    setup = f"{fault('n1', 'disk_fails')}; {on_host('n2', f'RANKWATCH_HOST={name!r}')}"
+    sweep(out, local_hosts(3, setup), ["--skip", "memory"])
+    assert 'rankwatch_sweep_host_unhealthy{host="n1",cause="disk"' in (
         (out / "report.prom").read_text()
     )
     with Browser() as browser:
@@ -154,5 +154,5 @@ def test_the_page_and_the_metrics_have_each_host(out):
         script = "return [...document.querySelector('#hosts tbody').rows].map(r => r.innerText)"
         rows = browser.driver.execute_script(script)
         assert [row.split()[0] for row in rows] == ["n1", name, "n0"]
-        assert "unhealthy: memory" in rows[0]
+        assert "unhealthy: disk" in rows[0]
         assert browser.console() == []

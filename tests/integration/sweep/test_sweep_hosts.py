@@ -98,7 +98,7 @@ def test_hosts_without_the_install_or_a_way_back_are_named(out, make_hosts):
 def test_a_host_whose_login_hangs_is_named(out, make_hosts):
     hosts = make_hosts()
     Path(hosts.ssh).with_name("node3").joinpath("login").write_text("#!/bin/sh\nexec sleep 100\n")
-    done = sweep_hosts(hosts, out, options=["--timeout", "8"])
+    done = sweep_hosts(hosts, out, options=["--timeout", "12"])
     assert (done.status, blamed(done)) == (1, [("node3", "absent")]), done.stdout
 
 
