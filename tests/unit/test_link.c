@@ -128,6 +128,25 @@ static void a_client_without_the_key_gets_nothing_in_or_out(void **state)
     }
 }
 
+static void agents_of_a_large_job_send_more_rarely(void **state)
+{
+    struct bench *bench = *state;
+    struct rw_link *link = rw_link_create(bench->address, "elsewhere", &bench->config.key);
+    static const int cases[][2] = {{1, 200}, {500, 200}, {512, 400}, {100000, 800}};
+    for (size_t i = 0; i < RW_COUNT_OF(cases); i++) {
+        struct rw_arena arena = {0};
+        Rw__Process process = RW__PROCESS__INIT;
+        Rw__BatchBody body = RW__BATCH_BODY__INIT;
+        process.world_size = 2 * cases[i][0];
+        body.processes = (Rw__Process *[]){&process, &process};
+        body.n_processes = 2;
+        rw_link_publish(link, &body, false, &arena);
+        assert_int_equal(rw_link_interval_ns(link), cases[i][1] * RW_MS);
+        rw_arena_clear(&arena);
+    }
+    rw_link_destroy(link);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -137,6 +156,8 @@ int main(void)
                                         stop_server),
         cmocka_unit_test_setup_teardown(a_client_without_the_key_gets_nothing_in_or_out,
                                         start_server, stop_server),
+        cmocka_unit_test_setup_teardown(agents_of_a_large_job_send_more_rarely, start_server,
+                                        stop_server),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

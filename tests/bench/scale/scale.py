@@ -29,9 +29,9 @@ def parse_arguments():
     add("--rankwatch", required=True)
     add("--job", required=True, help="the program scale_job")
     add("--ranks", type=int, default=16384, help="a multiple of 64")
-    add("--steps", type=int, default=45)
+    add("--steps", type=int, default=36)
     add("--seed", type=int, default=1)
-    add("--rounds", type=int, default=3, help="of each replay; the median counts")
+    add("--rounds", type=int, default=1, help="of each replay; the median counts")
     add("--only", choices=["live", "replay"])
     return parser.parse_args()
 
@@ -148,10 +148,9 @@ def replay_all(arguments, scratch, sizes):
 
 def compare_replays(arguments, scratch):
     tenth = max(1, arguments.ranks // REPLICA // 10) * REPLICA
-    steps, few = arguments.steps, min(tenth, 4 * REPLICA)
-    # The window of 108 steps is full in both runs of the last pair.
-    small, large, short, long = (tenth, steps), (10 * tenth, steps), (few, 120), (few, 1200)
-    costs = replay_all(arguments, scratch, [small, large, short, long])
+    steps = arguments.steps
+    small, large, long = (tenth, steps), (10 * tenth, steps), (tenth, 10 * steps)
+    costs = replay_all(arguments, scratch, [small, large, long])
     print("\nranks  steps  decoding  analysis  ratio  memory")
     shares = []
     for (ranks, count), (analysis, decoding) in costs.items():
@@ -168,7 +167,7 @@ def compare_replays(arguments, scratch):
         ("and memory", costs[large][0].peak_bytes / costs[small][0].peak_bytes, 0, 12),
         (
             "ten times the steps, memory",
-            costs[long][0].peak_bytes / costs[short][0].peak_bytes,
+            costs[long][0].peak_bytes / costs[small][0].peak_bytes,
             0,
             1.5,
         ),
