@@ -176,6 +176,8 @@ static void compare(const struct entry *group, size_t count, enum rw_measure mea
             rating->upper = fmax(upper, rating->like);
             rating->peers = rating->like ? 0 : rating->peers;
         }
+        if (count >= RW_LEAST_LIKE && rw_is_fickle(measure))
+            rating->past = fmin(rating->past, upper);
         const struct rw_measure_rule *rule = &rw_measure_rules[measure];
         double expected = fmax(rating->upper, rating->past);
         if (rating->best < rule->slow * expected)
@@ -227,14 +229,15 @@ static void try_suspect(struct rw_swept *host, enum rw_measure measure, const do
     RW_EACH_TRIAL (host, rule->task, trial) {
         double merit = trial->merits[measure], control = controls[trial->round];
         double slow = trial->disturbed ? rule->slow_if_busy : rule->slow;
-        rating->lows += merit < slow * fmax(control ? control : rating->upper, rating->past);
+        double past = trial->disturbed && rw_is_fickle(measure) ? 0 : rating->past;
+        rating->lows += merit < slow * fmax(control ? control : rating->upper, past);
         const struct rw_swept *partner = trial->partner;
         /* A partner is a witness only if it has done far better with another. */
         if (isnan(merit) || (partner && (group_of(partner, measure) != group_of(host, measure) ||
                                          merit >= slow * counterpart(partner, measure)->best)))
             continue;
         like_strikes += merit < slow * (rating->peers ? control : rating->like);
-        past_strikes += merit < slow * rating->past;
+        past_strikes += merit < slow * past;
         bool met = !partner || rating->partners == RW_COUNT_OF(partners);
         for (uint32_t i = 0; i < rating->partners; i++)
             met |= partners[i] == partner;

@@ -36,6 +36,13 @@ struct rw_measure_rule {
 extern const struct rw_task_rule rw_task_rules[RW_TASK_COUNT];
 extern const struct rw_measure_rule rw_measure_rules[RW_MEASURE_COUNT];
 
+/* Disks and TCP vary with all that goes on around them, so the past alone says little. */
+static inline bool rw_is_fickle(enum rw_measure measure)
+{
+    enum rw_task task = rw_measure_rules[measure].task;
+    return task == RW_TASK_DISK || task == RW_TASK_TCP_PAIR;
+}
+
 /* A figure as one of which more is better, and back. */
 double rw_merit(enum rw_measure measure, double value);
 double rw_unmerit(enum rw_measure measure, double merit);

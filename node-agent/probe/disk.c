@@ -2,6 +2,7 @@
  * them back. */
 #include "hello.h"
 #include "kernel_files.h"
+#include "processor.h"
 #include "work.h"
 
 #include <errno.h>
@@ -140,12 +141,13 @@ void rw_measure_disk(struct rw_work *work)
     describe(work, status.st_dev, device);
     fcntl(fd, F_SETFL, O_DIRECT);
 
+    struct rw_load load = rw_read_load();
     double before = bytes_moved(device);
     size_t blocks = time_blocks(work, fd, folder, MAX_BLOCKS, true);
     posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     if (blocks)
         blocks += time_blocks(work, fd, folder, blocks, false);
-    work->result.disturbed =
-        bytes_moved(device) - before > BUSY_FACTOR * (double)blocks * BLOCK_BYTES;
+    work->result.disturbed = rw_was_busy(load) || bytes_moved(device) - before >
+                                                      BUSY_FACTOR * (double)blocks * BLOCK_BYTES;
     close(fd);
 }

@@ -105,12 +105,7 @@ void rw_processor_survey(struct rw_processor *processor)
         add_core(processor, -1);
 }
 
-struct load {
-    int64_t wall_ns;
-    int64_t others_ns; /* of CPU time, a hypervisor's included */
-};
-
-static struct load read_load(void)
+struct rw_load rw_read_load(void)
 {
     enum {
         IDLE = 3,
@@ -126,13 +121,13 @@ static struct load read_load(void)
             ticks += field == IDLE || field == WAITING ? 0 : value;
         }
     }
-    return (struct load){rw_monotonic_ns(),
-                         ticks * rw_tick_ns() - rw_clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
+    return (struct rw_load){rw_monotonic_ns(),
+                            ticks * rw_tick_ns() - rw_clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
 }
 
-static bool was_busy(struct load before)
+bool rw_was_busy(struct rw_load before)
 {
-    struct load now = read_load();
+    struct rw_load now = rw_read_load();
     return (double)(now.others_ns - before.others_ns) / (double)(now.wall_ns - before.wall_ns) >
            BUSY_CORES + BUSY_SHARE * (double)sysconf(_SC_NPROCESSORS_ONLN);
 }
@@ -173,7 +168,7 @@ void rw_measure_compute(struct rw_work *work)
 {
     struct rw_processor processor;
     rw_processor_survey(&processor);
-    struct load before = read_load();
+    struct rw_load before = rw_read_load();
     uint64_t answer = compute_slice();
     int64_t slowest_ns = 1;
     for (uint32_t i = 0; i < processor.socket_count; i++) {
@@ -185,7 +180,7 @@ void rw_measure_compute(struct rw_work *work)
         slowest_ns = rw_max(slowest_ns, best_ns);
     }
     bind_to(-1);
-    work->result.disturbed = was_busy(before);
+    work->result.disturbed = rw_was_busy(before);
     rw_work_like(work, "%s", processor.model);
     rw_work_figure(work, RW_MEASURE_COMPUTE,
                    fmin(1, processor.quota_cores) * SLICE_STEPS * STEP_OPERATIONS /
@@ -290,11 +285,11 @@ void rw_measure_memory(struct rw_work *work)
                      4 * (THREAD_BYTES >> 20));
         return;
     }
-    struct load before = read_load();
+    struct rw_load before = rw_read_load();
     double gb_s = INFINITY;
     for (uint32_t i = 0; i < processor.socket_count; i++)
         gb_s = fmin(gb_s, time_socket(work, &processor.sockets[i], (uint32_t)threads));
-    work->result.disturbed = was_busy(before);
+    work->result.disturbed = rw_was_busy(before);
     rw_work_like(work, "%s, %d threads", processor.model, (int)threads);
     if (!work->result.error)
         rw_work_figure(work, RW_MEASURE_MEMORY, gb_s);

@@ -170,8 +170,16 @@ static void hosts_are_judged_by_their_past(void **state)
     all[0].shares[RW_MEASURE_COMPUTE] = 0.5;
     assert_says(sweep_finds("node0:compute")->findings[0]->description, "earlier sweeps");
 
+    all[0].shares[RW_MEASURE_COMPUTE] = 1;
+    all[0].shares[RW_MEASURE_DISK_WRITE] = 0.02;
+    sweep_finds("node0:disk");
+    all[0].busy = true;
+    sweep_finds("healthy");
+
     all = hosts(4);
     cluster.has_past = true;
+    all[0].past_shares[RW_MEASURE_DISK_READ] = 10;
+    sweep_finds("healthy");
     for (size_t i = 0; i < 4; i++)
         all[i].shares[RW_MEASURE_DISK_WRITE] = 0.05;
     assert_says(gap_of(sweep_finds("healthy"), "all_slower"), "On each host");
