@@ -5,7 +5,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Under the fuzzer each allocation is a block of its exact size, so that ASan sees past its end. */
+#ifdef RW_FUZZING
+#define BLOCK_BYTES 0U
+#define ALIGNMENT 1
+#else
 #define BLOCK_BYTES (32U << 10)
+#define ALIGNMENT 16
+#endif
 
 struct rw_arena_block {
     struct rw_arena_block *next;
@@ -53,7 +60,7 @@ void *rw_arena_alloc(struct rw_arena *arena, size_t bytes)
     if (arena->limit_bytes && bytes > arena->limit_bytes - arena->used_bytes)
         return NULL;
     arena->used_bytes += bytes;
-    bytes = (bytes + 15) & ~(size_t)15;
+    bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
     struct rw_arena_block *block = arena->blocks;
     if (!block || block->free_bytes < bytes) {
         size_t size = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;

@@ -9,6 +9,7 @@ build_variant() {
     plain) ;;
     asan) sanitize=address,undefined ;;
     tsan) sanitize=thread ;;
+    fuzz) sanitize=address,undefined,fuzzer-no-link ;;
     esac
     # Only in CI: a newer compiler's new warning must not stop a user's build.
     [[ ${CI:-} != true ]] || werror=ON

@@ -24,6 +24,7 @@ DEPLOY_PACKAGES=(
     slurmctld slurmd slurm-client munge prometheus systemd debootstrap buildah bubblewrap
 )
 LINT_PACKAGES=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck python3-venv)
+FUZZ_PACKAGES=(clang:clang libclang-rt-dev python3-pytest)
 PACKAGING_PACKAGES=(dpkg-dev:dpkg-shlibdeps file:file)
 BENCH_PACKAGES=(python3 eztrace)
 

@@ -1,5 +1,6 @@
 #include "coverage.h"
 
+#include "bounds.h"
 #include "detector.h"
 #include "words.h"
 
@@ -83,7 +84,9 @@ void rw_coverage_job(const struct rw_model *model, struct rw_draft *draft)
                                           "still running, or rankwatch was killed."));
     if (model->malformed)
         rw_draft_gap(draft, "malformed", false,
-                     rw_draft_text(draft, "%" PRIu64 " batches could not be decoded in full.",
+                     rw_draft_text(draft,
+                                   "%" PRIu64 " batches could not be decoded in full: they are "
+                                   "damaged, or past a limit on their size or on ranks.",
                                    model->malformed));
     if (model->refused)
         rw_draft_gap(draft, "refused", true,
@@ -91,6 +94,12 @@ void rw_coverage_job(const struct rw_model *model, struct rw_draft *draft)
                                    "%" PRIu64 " processes were left out: they reported after their "
                                    "launch had ended, or past the limit on launches.",
                                    model->refused));
+    if (model->doubted)
+        rw_draft_gap(draft, "refused", true,
+                     rw_draft_text(draft,
+                                   "%" PRIu64 " processes were left out: they claim more than %d "
+                                   "ranks in all, and fewer than one in %d of those has reported.",
+                                   model->doubted, RW_RANKS_ON_TRUST, RW_RANKS_PER_WITNESS));
     for (size_t i = 0; i < model->agents.count; i++) {
         const struct rw_agent *agent = model->agents.items[i];
         if (agent->jumps)
@@ -253,7 +262,13 @@ static void cover_steps(const struct rw_attempt *attempt, struct rw_draft *draft
                     MOSTLY_JUDGED * (double)(attempt->end_ns - attempt->first_cut_ns);
     uint64_t count = rw_steps_seen(steps);
     bool bounded = attempt->settings.bounded;
-    if (count == 0 && !(bounded && steps->count))
+    if (rw_is_too_sparse(attempt))
+        rw_draft_gap(draft, "too_few_ranks", true,
+                     rw_draft_text(draft,
+                                   "Steps are not judged: in a job of more than %d ranks, that "
+                                   "takes one in %d of the further ones.",
+                                   RW_COMPARED_RANKS_ON_TRUST, RW_RANKS_PER_WITNESS));
+    else if (count == 0 && !(bounded && steps->count))
         rw_draft_gap(draft, "no_steps", true,
                      rw_draft_text(draft, "The calls do not repeat, so there are no steps in "
                                           "which to compare the ranks."));

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Such a group has all ranks without listing them. A job has one. */
+#define MAX_DEFAULT_GROUPS 16
+
 /* One group of the job. Groups that were split from one parent can share a name. */
 struct rw_flight_party {
     uint32_t index;
@@ -20,6 +23,7 @@ struct rw_flight_party {
 struct emitting {
     const struct rw_flight_job *job;
     int32_t world_size;
+    uint32_t defaults;
     RW_VECTOR(struct rw_flight_party *) parties;
     struct rw_map index;
     RW_VECTOR(struct rw_flight_party *) * memberships; /* by rank */
@@ -71,7 +75,8 @@ static struct rw_flight_party *find_party(struct emitting *emitting,
     party->label = *group->description && strcmp(group->description, "undefined") != 0
                        ? rw_format("%s (%s)", group->name, group->description)
                        : rw_strdup(group->name);
-    party->guessed = !group->members && !is_default(group);
+    party->guessed =
+        !group->members && (!is_default(group) || ++emitting->defaults > MAX_DEFAULT_GROUPS);
     for (size_t i = 0; group->members && i < group->members->count; i++)
         admit(emitting, party, group->members->ranks[i]);
     for (int32_t rank = 0; !group->members && !party->guessed && rank < emitting->world_size;
@@ -253,6 +258,8 @@ static bool emit_dumps(struct rw_sink *sink, const struct emitting *emitting, ui
 bool rw_flight_emit(struct rw_sink *sink, const struct rw_flight_job *job, uint64_t attempt)
 {
     struct emitting emitting = {.job = job, .world_size = find_world_size(job)};
+    if (!rw_sink_claim(sink, job->dumps.items[0]->path, emitting.world_size, job->dumps.count))
+        return false;
     emitting.memberships = rw_calloc(emitting.world_size, sizeof(*emitting.memberships));
     join_groups(&emitting, true);
     join_groups(&emitting, false);

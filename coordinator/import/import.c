@@ -39,7 +39,7 @@ struct import {
     uint64_t total_bytes;
     uint64_t done_bytes;
     size_t strays;
-    const char *first_stray;
+    char *first_stray; /* its path, and what is wrong with it if that is known */
     void *states[IMPORTER_COUNT];
     size_t counts[IMPORTER_COUNT];
 };
@@ -147,7 +147,8 @@ static bool pass_over(struct import *import, const struct file *file, const stru
 {
     /* Several names may be a shell's pattern, which takes in as much as a folder does. */
     if (!file->named || import->files.count > 1) {
-        import->first_stray = import->strays++ ? import->first_stray : file->path;
+        if (import->strays++ == 0)
+            import->first_stray = rw_strdup(input->error ? input->error : file->path);
         return true;
     }
     if (input->error)
@@ -234,6 +235,7 @@ bool rw_import(char *const *paths, struct rw_import_listener listener)
     for (size_t i = 0; i < import.files.count; i++)
         free(import.files.items[i].path);
     free(import.files.items);
+    free(import.first_stray);
     rw_sink_destroy(import.sink);
     return done;
 }

@@ -10,6 +10,10 @@
 #include <zlib.h>
 
 #define BLOCK_BYTES (256 << 10)
+
+/* Real recordings unzip to 10 to 50 times their size, and gzip can reach 1,000. */
+#define MAX_RATIO 256
+#define ANY_RATIO_BYTES (64ULL << 20)
 #define MARK "\xef\xbb\xbf"
 
 struct rw_input_state {
@@ -57,8 +61,17 @@ size_t rw_input_next(struct rw_input *input, uint8_t **block)
     }
     if (bytes <= 0)
         return 0;
+    uint64_t file_offset = (uint64_t)gzoffset(state->file);
+    if (state->given_bytes > ANY_RATIO_BYTES && state->given_bytes / MAX_RATIO > file_offset) {
+        input->offset = state->given_bytes;
+        input->line = 0;
+        return rw_input_fail(input,
+                             "it unzips to more than %d times its size; if it is a real recording, "
+                             "unzip it first",
+                             MAX_RATIO);
+    }
     if (input->progress)
-        input->progress(input->context, (uint64_t)gzoffset(state->file));
+        input->progress(input->context, file_offset);
     size_t mark = strlen(MARK);
     if (state->given_bytes || (size_t)bytes < mark || memcmp(state->block, MARK, mark) != 0)
         mark = 0;

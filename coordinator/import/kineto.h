@@ -66,6 +66,7 @@ struct rw_kineto_file {
     uint64_t unusable_offset;
 
     struct rw_map groups;
+    int64_t strided_members;
     RW_VECTOR(struct rw_kineto_operation) operations;
     uint64_t enqueued;                    /* operations that NCCL was given */
     RW_VECTOR(struct rw_trace_call) gloo; /* calls */

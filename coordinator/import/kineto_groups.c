@@ -8,6 +8,9 @@
 #define MAX_GROUPS 65536
 #define MAX_GUESSES 16
 
+/* Of all groups in a file that give only a first rank and a stride. Further ones are unknown. */
+#define MAX_STRIDED_MEMBERS (1 << 22)
+
 /* An array, or its text. PyTorch shortens a long one to "[0, 1, ..., 63]". */
 static void read_ranks(struct rw_kineto_group *told, const struct rw_value *list)
 {
@@ -103,7 +106,8 @@ static struct rw_trace_group *make_group(struct rw_kineto_file *file, struct rw_
     if (told->ranks.count == 0 && told->size == 1)
         told->first = file->rank, told->stride = 1;
     if (told->ranks.count == 0 && told->first >= 0 && told->stride > 0 &&
-        told->first + (told->size - 1) * told->stride < file->world_size)
+        told->first + (told->size - 1) * told->stride < file->world_size &&
+        (file->strided_members += told->size) <= MAX_STRIDED_MEMBERS)
         for (int64_t i = 0; i < told->size; i++)
             RW_PUSH(told->ranks, (int32_t)(told->first + i * told->stride));
     if ((told->size > 0 && told->size != (int64_t)told->ranks.count) ||

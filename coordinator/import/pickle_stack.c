@@ -1,9 +1,13 @@
 #include "pickle_stack.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* For an entry of the stack or the memo, with the spare room that they keep. */
 #define ENTRY_BYTES 48
+
+/* A shared text is read at each use. */
+#define TEXT_BYTES_A_VALUE 64
 
 static bool fits(struct rw_pickle_stack *stack, uint64_t bytes)
 {
@@ -42,7 +46,8 @@ static struct rw_pickled *create(struct rw_pickle_stack *stack, enum rw_value_ty
 {
     struct rw_pickled *item = rw_pickle_alloc(stack, sizeof(*item));
     if (item)
-        *item = (struct rw_pickled){.value = {.type = type, .key = "", .text = text}, .weight = 1};
+        *item = (struct rw_pickled){.value = {.type = type, .key = "", .text = text},
+                                    .weight = 1 + strlen(text) / TEXT_BYTES_A_VALUE};
     return item;
 }
 

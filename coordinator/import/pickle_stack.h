@@ -12,7 +12,7 @@
 struct rw_pickled {
     struct rw_value value;
     struct rw_value *last;
-    uint64_t weight; /* values in it, with itself */
+    uint64_t weight; /* values in it, with itself; a long text counts as several */
     uint8_t depth;
     bool sealed; /* it is in a container, and so must not change */
 };

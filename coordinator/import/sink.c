@@ -1,7 +1,9 @@
 #include "sink.h"
 
+#include "bounds.h"
 #include "codec.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,6 +23,8 @@ struct rw_sink {
     ZSTD_CCtx *compressor;
     int64_t now_ns;
     uint64_t agents;
+    uint64_t claimed_ranks;
+    uint64_t seen_ranks;
     bool failed;
     RW_VECTOR(struct gap) gaps;
 };
@@ -109,6 +113,18 @@ bool rw_sink_fail(struct rw_sink *sink, const char *format, ...)
         sink->listener.say(sink->listener.context, text);
     sink->failed = true;
     return false;
+}
+
+bool rw_sink_claim(struct rw_sink *sink, const char *path, uint64_t ranks, uint64_t seen)
+{
+    sink->claimed_ranks += ranks;
+    sink->seen_ranks += seen;
+    return sink->claimed_ranks <= RW_RANKS_ON_TRUST + RW_RANKS_PER_WITNESS * sink->seen_ranks ||
+           rw_sink_fail(sink,
+                        "%s: the files claim %" PRIu64 " ranks and hold %" PRIu64 "; past %d, they "
+                        "must hold one in %d",
+                        path, sink->claimed_ranks, sink->seen_ranks, RW_RANKS_ON_TRUST,
+                        RW_RANKS_PER_WITNESS);
 }
 
 bool rw_sink_failed(const struct rw_sink *sink)

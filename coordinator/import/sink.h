@@ -36,6 +36,10 @@ void rw_sink_gap(struct rw_sink *sink, const char *kind, bool limits_verdict, co
 bool rw_sink_fail(struct rw_sink *sink, const char *format, ...) RW_PRINTF(2, 3);
 bool rw_sink_failed(const struct rw_sink *sink);
 
+/* Counts a job, and fails the import if the model would not believe its size. `seen` of its ranks
+ * have events, and `path` is one of their files. */
+bool rw_sink_claim(struct rw_sink *sink, const char *path, uint64_t ranks, uint64_t seen);
+
 /* A line for the user alone. Returns false. */
 bool rw_sink_say(struct rw_sink *sink, const char *format, ...) RW_PRINTF(2, 3);
 void rw_sink_progress(struct rw_sink *sink, const char *stage, double done);

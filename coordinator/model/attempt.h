@@ -260,6 +260,9 @@ static inline void rw_time_event(struct rw_attempt *attempt, struct rw_rank *ran
     rank->timed_ns[timed] += (double)ns;
 }
 
+/* Whether so few ranks of a very large job were seen that it gets no slices. */
+bool rw_is_too_sparse(const struct rw_attempt *attempt);
+
 struct rw_attempt *rw_attempt_create(uint32_t index, uint32_t world_size, int64_t now_ns,
                                      struct rw_settings settings,
                                      struct rw_model_listener listener);

@@ -67,7 +67,7 @@ void rw_make_message_printable(ProtobufCMessage *message)
 bool rw_draft_load(struct rw_draft *draft, ProtobufCBinaryData packed)
 {
     Rw__Report *report = rw_unpack(&rw__report__descriptor, packed.data, packed.len, &draft->arena);
-    if (!report)
+    if (!report || report->fleet) /* which is no job's, and has parts that must go together */
         return false;
     rw_make_message_printable(&report->base);
     /* rw_draft_grow() counts on the spare room that it leaves itself. */

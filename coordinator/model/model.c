@@ -78,8 +78,10 @@ void rw_model_destroy(struct rw_model *model)
 
 /* The attempt that a new process belongs to. A launcher can use an id again, which shows as a rank
  * that is taken. */
-static struct rw_attempt *find_attempt(struct rw_model *model, const Rw__Process *process)
+static struct rw_attempt *find_attempt(struct rw_model *model, const Rw__Process *process,
+                                       bool *doubted)
 {
+    *doubted = false;
     uint64_t key = rw_mix(process->attempt, process->world_size);
     struct rw_attempt *attempt = rw_map_get(&model->attempt_index, key);
     if (attempt && attempt->world_size == (uint32_t)process->world_size &&
@@ -87,6 +89,10 @@ static struct rw_attempt *find_attempt(struct rw_model *model, const Rw__Process
         return attempt->finished ? NULL : attempt;
     if (model->attempts.count == MAX_ATTEMPTS ||
         model->rank_slots + process->world_size > MAX_RANK_SLOTS)
+        return NULL;
+    *doubted = model->rank_slots + process->world_size >
+               RW_RANKS_ON_TRUST + RW_RANKS_PER_WITNESS * model->processes;
+    if (*doubted)
         return NULL;
     model->rank_slots += process->world_size;
     attempt = rw_attempt_create(model->attempts.count, process->world_size, model->now_ns,
@@ -105,14 +111,20 @@ static void take_process(struct rw_model *model, struct rw_agent *agent, struct 
         return;
     }
     struct rw_membership *member = rw_map_get(&agent->processes, process->id);
+    bool asks = !member || member->doubted;
     if (!member) {
         member = rw_calloc(1, sizeof(*member));
         rw_map_put(&agent->processes, process->id, member);
-        member->attempt = find_attempt(model, process);
+        model->processes++;
+    }
+    if (asks) {
+        model->doubted -= member->doubted;
+        member->attempt = find_attempt(model, process, &member->doubted);
+        model->doubted += member->doubted;
         if (member->attempt)
             member->rank =
                 rw_attempt_add_rank(member->attempt, process->rank, process->pid, agent->host);
-        model->refused += !member->attempt;
+        model->refused += !member->attempt && !member->doubted;
         agent->has_ranks |= member->attempt != NULL;
     }
     if (!member->attempt || member->attempt->finished)
@@ -187,6 +199,15 @@ static void await_backlogs(struct rw_model *model)
         model->attempts.items[i]->resumed_ns = model->now_ns;
 }
 
+static uint64_t count_events(const Rw__BatchBody *body)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < body->n_processes; i++)
+        for (size_t j = 0; j < body->processes[i]->n_chunks; j++)
+            count += body->processes[i]->chunks[j]->count;
+    return count;
+}
+
 static void take_batch(struct rw_model *model, const Rw__Batch *batch)
 {
     struct rw_agent *agent = rw_map_get(&model->agent_index, batch->agent);
@@ -194,6 +215,8 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
         return;
     struct rw_arena arena = {0};
     const Rw__BatchBody *body = rw_body_expand(model->expander, batch->body, &arena);
+    if (body && count_events(body) > RW_MAX_BATCH_EVENTS)
+        body = NULL;
     if (!agent && body && model->agents.count < MAX_AGENTS) {
         agent = rw_calloc(1, sizeof(*agent));
         agent->host = rw_printable(body->host, RW_MAX_TEXT_BYTES);

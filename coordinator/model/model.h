@@ -26,6 +26,7 @@ struct rw_agent {
 struct rw_membership {
     struct rw_attempt *attempt;
     struct rw_rank *rank;
+    bool doubted; /* its job's size is not believed yet; see RW_RANKS_ON_TRUST */
 };
 
 struct rw_import_gap {
@@ -61,10 +62,12 @@ struct rw_model {
     RW_VECTOR(char *) reductions;   /* each different text of RW_NOTICE_REDUCED */
     uint64_t malformed;             /* batches, or parts of them */
     uint64_t refused;               /* processes past a limit, or late for their attempt */
+    uint64_t doubted;               /* processes, as in struct rw_membership */
 
     struct rw_map agent_index;
     struct rw_map attempt_index;
     uint64_t rank_slots;
+    uint64_t processes;
     int64_t advanced_ns;
     uint64_t batch_bytes; /* since then */
     struct rw_model_listener listener;

@@ -1,5 +1,7 @@
 #include "slicer.h"
 
+#include "bounds.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +14,24 @@
 
 /* A cell is valid when this share of its slice is accounted for. */
 #define COVERAGE 0.99
+
+/* Past this many cells in open slices, and so many more for each rank that was seen, further steps
+ * share the last slice. */
+#define MAX_OPEN_CELLS (1 << 20)
+#define MAX_OPEN_CELLS_A_RANK 4096ULL
+
+bool rw_is_too_sparse(const struct rw_attempt *attempt)
+{
+    return attempt->world_size >
+           RW_COMPARED_RANKS_ON_TRUST + RW_RANKS_PER_WITNESS * attempt->matcher.seen_count;
+}
+
+static bool may_open_slice(const struct rw_attempt *attempt)
+{
+    return !rw_is_too_sparse(attempt) &&
+           attempt->open_slices.count * attempt->world_size <
+               MAX_OPEN_CELLS + MAX_OPEN_CELLS_A_RANK * attempt->matcher.seen_count;
+}
 
 static void open_slice(struct rw_attempt *attempt, int64_t begin_ns)
 {
@@ -43,7 +63,7 @@ void rw_slicer_cut(struct rw_attempt *attempt)
             attempt->listener.stepped(attempt->listener.context, attempt, &cut);
         bool edge = rw_measured_follow(&attempt->measured, &attempt->settings, cut.step,
                                        cut.time_ns, attempt->begin_ns);
-        if (cut.time_ns < attempt->accounted_ns ||
+        if (cut.time_ns < attempt->accounted_ns || !may_open_slice(attempt) ||
             (same_loop && !edge && cut.time_ns - last.time_ns < MIN_SLICE_NS))
             continue;
         if (attempt->open_slices.count) {

@@ -18,6 +18,9 @@
 #define PLACED_SERIES (1 << 14)
 #define MAX_PLACES (1 << 24)
 
+/* Past this many members in all series, those of further ones are not listed. */
+#define MAX_LISTED (1 << 24)
+
 static int compare_ranks(const void *a, const void *b)
 {
     return *(const int32_t *)a - *(const int32_t *)b;
@@ -31,7 +34,8 @@ static char *list_members(const struct rw_group *group)
          run += 3)
         for (int32_t i = 0; i < run[1]; i++)
             RW_PUSH(members, run[0] + i * run[2]);
-    qsort(members.items, members.count, sizeof(int32_t), compare_ranks);
+    if (group->runs.count > 3 || group->runs.items[2] < 0)
+        qsort(members.items, members.count, sizeof(int32_t), compare_ranks);
     char *text = rw_strdup(rw_say_rank_list(members.items, members.count).text);
     free(members.items);
     return text;
@@ -60,7 +64,8 @@ static struct rw_series *find_series(struct rw_traffic *traffic, const struct rw
     uint64_t key = shared ? group->signature : group->id;
     series = rw_calloc(1, sizeof(*series));
     series->label = label_of(name, shared, key);
-    series->members = list_members(group);
+    traffic->listed += group->size;
+    series->members = traffic->listed <= MAX_LISTED ? list_members(group) : rw_strdup("?");
     series->size = group->size;
     rw_map_put(&traffic->series, key, series);
     return series;
@@ -103,7 +108,7 @@ int32_t rw_group_rank(const struct rw_group *group, int32_t peer)
 struct rw_words rw_series_members(const struct rw_series *series)
 {
     struct rw_words words = {"?"};
-    int32_t *known = rw_calloc(series->size, sizeof(*known));
+    int32_t *known = rw_calloc(series->placed ? series->size : 0, sizeof(*known));
     size_t count = 0;
     for (uint32_t place = 0; series->placed && place < series->size; place++)
         if (series->placed[place])

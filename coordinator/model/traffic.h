@@ -65,6 +65,7 @@ struct rw_traffic {
     struct rw_map row_index;
     RW_VECTOR(struct rw_traffic_row *) rows; /* in order of first use */
     uint64_t places;                         /* in all series */
+    uint64_t listed;                         /* members of the others */
     uint64_t unlisted_calls;                 /* past the limit on rows */
 };
 

@@ -1,13 +1,11 @@
 /* Whatever names, regions, steps and readings hold, every format must come out well-formed. */
 #include "bounds.h"
 #include "findings.h"
-#include "format.h"
 #include "random.h"
 #include "sim_notes.h"
-#include "words.h"
+#include "well_formed.h"
 
 #include <float.h>
-#include <yajl/yajl_parse.h>
 
 static struct sim *run(uint64_t seed, const char *name)
 {
@@ -35,40 +33,6 @@ static struct sim *run(uint64_t seed, const char *name)
         }
     }
     return sim;
-}
-
-static void assert_printable(char *text)
-{
-    for (const char *line; (line = strsep(&text, "\n"));) {
-        char *printable = rw_printable(line, strlen(line));
-        assert_string_equal(line, printable);
-        free(printable);
-    }
-}
-
-static void assert_json(const char *text, size_t bytes)
-{
-    yajl_handle parser = yajl_alloc(NULL, NULL, NULL);
-    assert_int_equal(yajl_parse(parser, (const unsigned char *)text, bytes), yajl_status_ok);
-    assert_int_equal(yajl_complete_parse(parser), yajl_status_ok);
-    yajl_free(parser);
-}
-
-static void assert_well_formed(const Rw__Report *report)
-{
-    for (const struct rw_format *format = rw_formats; format->name; format++) {
-        if (!format->render)
-            continue;
-        char *text = NULL;
-        size_t bytes = 0;
-        FILE *out = open_memstream(&text, &bytes);
-        format->render(report, out);
-        fclose(out);
-        if (format->render == rw_render_json)
-            assert_json(text, bytes);
-        assert_printable(text);
-        free(text);
-    }
 }
 
 static void awkward_names_are_shown_safely(void **state)
