@@ -225,7 +225,7 @@ static void try_suspect(struct rw_swept *host, enum rw_measure measure, const do
     const struct rw_task_rule *task = &rw_task_rules[rule->task];
     struct rw_rating *rating = &host->ratings[measure];
     int like_strikes = 0, past_strikes = 0;
-    const struct rw_swept *partners[2 * RW_MAX_TRIES];
+    const struct rw_swept *partners[2 * RW_MAX_TRIES] = {NULL};
     RW_EACH_TRIAL (host, rule->task, trial) {
         double merit = trial->merits[measure], control = controls[trial->round];
         double slow = trial->disturbed ? rule->slow_if_busy : rule->slow;

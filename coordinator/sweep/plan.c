@@ -238,7 +238,9 @@ static struct seat *find_partner(struct table *table, const struct seat *seat, b
 static void plan_pairs(struct table *table)
 {
     struct seat *seats = table->seats.items, *controlled = NULL;
-    for (struct seat *seat = seats; seats && seat < seats + table->seats.count; seat++) {
+    if (!seats)
+        return;
+    for (struct seat *seat = seats; seat < seats + table->seats.count; seat++) {
         struct seat *partner = is_in_doubt(table, seat) ? find_partner(table, seat, true) : NULL;
         if (!partner)
             continue;
@@ -251,7 +253,7 @@ static void plan_pairs(struct table *table)
             controlled = seat;
         }
     }
-    for (struct seat *seat = seats; seats && seat < seats + table->seats.count; seat++) {
+    for (struct seat *seat = seats; seat < seats + table->seats.count; seat++) {
         const struct rw_fitness *fitness = &seat->host->fitness[table->task];
         if (seat->jobs || fitness->tries >= RW_MAX_TRIES ||
             count_partners(seat->host, table->task) >= PARTNERS)

@@ -152,6 +152,7 @@ struct rw_sweep {
     int64_t launcher_ended_ns;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the last argument names a variable */
 #define RW_EACH_HOST(sweep, host)                                                                  \
     for (struct rw_swept **each_ = (sweep)->hosts.items, *host;                                    \
          each_ && each_ < (sweep)->hosts.items + (sweep)->hosts.count && (host = *each_); each_++)
@@ -160,6 +161,7 @@ struct rw_sweep {
     for (const struct rw_trial *trial = (host)->trials.items;                                      \
          trial && trial < (host)->trials.items + (host)->trials.count; trial++)                    \
         if (trial->task == (enum rw_task)(wanted))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool rw_skips(const struct rw_sweep *sweep, int task)
 {
