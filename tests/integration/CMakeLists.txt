@@ -1,5 +1,6 @@
 add_subdirectory(api)
 add_subdirectory(capture)
+add_subdirectory(faults)
 add_subdirectory(gpu)
 add_subdirectory(sweep)
 

@@ -238,11 +238,17 @@ class Hosts(Sequence[Host]):
         """Lifts a throttle of the job's link whose queue is in the host."""
         _run("tc", "-n", host.namespace, "qdisc", "del", "dev", self.job_interface, "root")
 
-    def block(self, host: Host, port: int) -> None:
+    def block(self, host: Host, port: int, percent: int = 100) -> None:
         """Silently drops TCP to and from `port` on the link of `host`, open connections included.
 
-        So `host` can neither reach that port elsewhere nor be reached on it.
+        So `host` can neither reach that port elsewhere nor be reached on it. With `percent`, only
+        that share of the packets is dropped, at random, as they arrive at either end.
         """
+        if percent < 100:
+            chance = f"numgen random mod 100 < {percent}"
+            _drop(host, f"iifname != lo tcp sport {port} {chance}")
+            _drop(self.hub, f"ip saddr {host.address} tcp dport {port} {chance}", table=host.name)
+            return
         for end in ("sport", "dport"):
             _drop(host, f"iifname != lo tcp {end} {port}", hook="input")
             _drop(host, f"oifname != lo tcp {end} {port}", hook="output")
@@ -250,6 +256,7 @@ class Hosts(Sequence[Host]):
     def unblock(self, host: Host) -> None:
         """Lifts every block() of `host`."""
         _nft(host, "add table inet blocked; delete table inet blocked")
+        _nft(self.hub, f"add table inet {host.name}; delete table inet {host.name}")
 
     def hide(self, host: Host, path: str | os.PathLike[str]) -> None:
         """Makes later logins to `host` each see an empty tmpfs in place of the folder `path`."""
@@ -260,6 +267,11 @@ class Hosts(Sequence[Host]):
             raise ValueError(f"{folder} holds the test hosts' own files")
         with (self._state / host.name / "hidden").open("a") as hidden:
             print(folder, file=hidden)
+
+    def cover(self, host: Host, file: Path, stand_in: Path) -> None:
+        """Makes later logins to `host` see `stand_in` in place of `file`."""
+        with (self._state / host.name / "covered").open("a") as covered:
+            print(stand_in.resolve(), file.resolve(), sep="\n", file=covered)
 
     # Making and removing
 
@@ -278,6 +290,7 @@ class Hosts(Sequence[Host]):
             home = self._state / host.name
             (home / "tmp").mkdir(parents=True)
             (home / "hidden").touch()
+            (home / "covered").touch()
             (shm / host.name).mkdir()
             (home / "shm").symlink_to(shm / host.name)
             (self._state / host.address).symlink_to(host.name)
