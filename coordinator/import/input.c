@@ -9,17 +9,20 @@
 #include <string.h>
 #include <zlib.h>
 
+<<<<<<< Updated upstream
 #define BLOCK_BYTES (256 << 10)
 
 /* Real recordings unzip to 10 to 50 times their size, and gzip can reach 1,000. */
 #define MAX_RATIO 256
 #define ANY_RATIO_BYTES (64ULL << 20)
+=======
+>>>>>>> Stashed changes
 #define MARK "\xef\xbb\xbf"
 
 struct rw_input_state {
     gzFile file;
     uint64_t given_bytes;
-    uint8_t block[BLOCK_BYTES];
+    uint8_t block[RW_INPUT_BLOCK_BYTES + RW_INPUT_PADDING_BYTES];
 };
 
 bool rw_input_open(struct rw_input *input, const char *path)
@@ -30,7 +33,7 @@ bool rw_input_open(struct rw_input *input, const char *path)
         input->error = rw_format("cannot read %s: %s", path, strerror(errno));
         return false;
     }
-    gzbuffer(input->state->file, BLOCK_BYTES / 4);
+    gzbuffer(input->state->file, RW_INPUT_BLOCK_BYTES / 4);
     return true;
 }
 
@@ -48,7 +51,7 @@ size_t rw_input_next(struct rw_input *input, uint8_t **block)
     *block = state->block;
     if (input->error)
         return 0;
-    int bytes = gzread(state->file, state->block, BLOCK_BYTES), error = errno, status;
+    int bytes = gzread(state->file, state->block, RW_INPUT_BLOCK_BYTES), error = errno, status;
     gzerror(state->file, &status);
     if (status == Z_BUF_ERROR) {
         input->cut_off = true;
@@ -76,6 +79,7 @@ size_t rw_input_next(struct rw_input *input, uint8_t **block)
     if (state->given_bytes || (size_t)bytes < mark || memcmp(state->block, MARK, mark) != 0)
         mark = 0;
     state->given_bytes += bytes;
+    state->block[bytes] = 0;
     *block += mark;
     return bytes - mark;
 }

@@ -6,6 +6,9 @@
 
 #include <stdbool.h>
 
+#define RW_INPUT_BLOCK_BYTES (256 << 10)
+#define RW_INPUT_PADDING_BYTES 16
+
 struct rw_input {
     const char *path;
     bool cut_off; /* it ends too early; set here for gzip, and by the format's reader */
@@ -25,7 +28,7 @@ bool rw_input_open(struct rw_input *input, const char *path);
 void rw_input_close(struct rw_input *input);
 
 /* The next block, which the caller may change, and which lasts until the next call. Returns 0 at
- * the end and after a failure. */
+ * the end and after a failure. Padding that may be read follows a block, and begins with a zero. */
 size_t rw_input_next(struct rw_input *input, uint8_t **block);
 
 /* Back to the start; forgets a failure. */

@@ -20,13 +20,17 @@ class BenchError(Exception):
     """A measurement could not be made, as opposed to a target being missed."""
 
 
+def adopt_orphans() -> None:
+    if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise BenchError("cannot adopt detached processes, so their CPU time would be missed")
+
+
 def run(argv: Sequence[str], cwd: Path) -> tuple[str, float]:
     """Returns the stdout of `argv`, and the CPU seconds of it and of all that it started.
 
     A daemon that detaches, as the node agent does, is adopted and waited for, so it counts too.
     """
-    if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
-        raise BenchError("cannot adopt detached processes, so their CPU time would be missed")
+    adopt_orphans()
     before_s = _children_cpu_s()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         child = subprocess.Popen(argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err)

@@ -14,7 +14,7 @@ from loop_runs import Runner, Sample, find_eztrace_module
 from measure import BenchError, first_line, machine
 
 RANK_COUNTS = (1, 2)
-MOST_SHARE_OF_EZTRACE = 1 / 6
+MOST_SHARE_OF_EZTRACE = 1 / 8
 MOST_JOURNAL_BYTES_A_CALL = 8
 # Above a bare rank's own variation between runs, and about one byte for each of the further calls.
 MOST_RSS_GROWTH_BYTES = 2**20

@@ -311,7 +311,7 @@ static int64_t call(CUpti_CallbackId function, const struct standin_work *work, 
     pthread_mutex_lock(&lock);
     for (; count--; work++) {
         struct buffer *buffer = enabled[work->kind] ? buffer_for(work) : NULL;
-        begin_ns = rw_max(end_ns, rw_monotonic_ns());
+        begin_ns = rw_max(end_ns + work->gap_ns, rw_monotonic_ns());
         end_ns = rw_max(begin_ns + work->ns, work->until_ns);
         if (buffer) {
             fill(buffer->bytes + buffer->used, work, id);

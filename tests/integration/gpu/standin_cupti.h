@@ -10,6 +10,7 @@ struct standin_work {
     CUpti_ActivityKind kind;
     int64_t ns;       /* with 0 it gets no times, as when CUPTI lacks memory */
     int64_t until_ns; /* it ends no sooner */
+    int64_t gap_ns;   /* the stream is idle this long before it */
     uint64_t bytes;
     uint32_t device;
     const char *name; /* from here on, of a kernel */
