@@ -181,14 +181,16 @@ static bool check_options(const struct rw_options *options, bool served)
     return false;
 }
 
-/* It is always a job of its own, whatever it is called. */
+/* It is a job of its own, whatever it is called, unless Slurm has requeued it. */
 static struct rw_job_tag tag_run(const struct rw_options *options)
 {
     bool inherited = is_variable(RW_ENV_JOB, options->job) && getenv(RW_ENV_FORWARDED RW_ENV_JOB);
     struct rw_job_tag found = rw_job_identify(environ, inherited ? NULL : options->job);
     struct rw_job_tag tag = {
         .source = RW_SOURCE_RUN, .launch = draw_id(), .allocation = found.allocation};
-    tag.family = tag.launch;
+    tag.family = tag.allocation ? rw_mix_text(rw_mix(found.family, tag.allocation), RW_SOURCE_RUN)
+                                : tag.launch;
+    tag.requeues = found.requeues;
     snprintf(tag.name, sizeof(tag.name), "%s",
              strcmp(found.source, RW_SOURCE_HOST) ? found.name : basename(options->operands[0]));
     return tag;

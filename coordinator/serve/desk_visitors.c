@@ -67,13 +67,29 @@ static bool pass_on_news(struct rw_desk *desk, const Rw__RunState *run, Rw__RunA
     return entry != NULL;
 }
 
+static struct rw_job *find_run(struct rw_desk *desk, const Rw__JobTag *tag, const char *client)
+{
+    struct rw_match_found found = rw_desk_find(desk, &(struct rw_newcomer){.tag = tag});
+    if (found.fit != RW_FIT_NAMESAKE)
+        return found.job;
+    if (strcmp(found.job->card->client, client) != 0) {
+        rw_job_destroy(found.job);
+        return NULL;
+    }
+    rw_job_requeue(found.job, tag);
+    struct rw_job *job = rw_desk_reopen(desk, found.job);
+    if (job) /* so that the journal no longer ends with the last attempt's status */
+        rw_desk_wrote(desk, job->id, rw_job_record(job, &(Rw__Frame)RW__FRAME__INIT));
+    return job;
+}
+
 void rw_desk_answer_run(struct rw_desk *desk, const struct rw_question *question,
                         const char *client, Rw__ToAgent *reply)
 {
     const Rw__RunState *run = question->message->run;
     Rw__JobTag tag = *run->tag;
     tag.source = RW_SOURCE_RUN;
-    struct rw_job *job = rw_desk_find(desk, &(struct rw_newcomer){.tag = &tag}).job;
+    struct rw_job *job = find_run(desk, &tag, client);
     const char *why = "it does not know the job";
     if (!job && !run->ended && !run->left)
         job = rw_desk_open(desk, &tag, client, run, &why);

@@ -238,9 +238,16 @@ struct rw_job *rw_job_damaged(const struct rw_serve_plan *plan, const char *id, 
     return job;
 }
 
+struct recollection {
+    struct rw_job *job;
+    bool ended; /* in the journal, and not since resumed */
+    int32_t exit_status;
+};
+
 static void recall(void *context, int64_t time_ns, const Rw__Frame *frame)
 {
-    struct rw_job *job = context;
+    struct recollection *recalled = context;
+    struct rw_job *job = recalled->job;
     job->recorded_ns = rw_max(job->recorded_ns, time_ns);
     if (frame->batch)
         learn_batch(job, frame->batch, time_ns);
@@ -248,24 +255,38 @@ static void recall(void *context, int64_t time_ns, const Rw__Frame *frame)
         job->stops += frame->stop->signal != 0;
         job->aborted |= frame->stop->signal == 0;
     }
-    if (frame->end) {
-        job->card->status_known = true;
-        job->card->exit_status = frame->end->exit_status;
+    if (frame->end || frame->lapse) {
+        job->stops = 0;
+        job->aborted = false;
     }
+    if (frame->end)
+        recalled->exit_status = frame->end->exit_status;
+    recalled->ended = frame->end || (recalled->ended && !frame->resume);
 }
 
 void rw_job_recover(struct rw_job *job)
 {
     char *recording = rw_job_file(job->plan->state, job->id, RW_JOB_RECORDING);
-    struct rw_journal_reader reader = {.frame = recall, .context = job};
+    struct recollection recalled = {.job = job};
+    struct rw_journal_reader reader = {.frame = recall, .context = &recalled};
     if (rw_journal_follow(&reader, recording) == 0 && reader.segment) {
         char *path = rw_format(RW_SEGMENT_FORMAT, recording, reader.segment);
         if (truncate(path, (off_t)reader.offset) < 0)
             job->plan->say("warning: cannot write to %s: %s", path, strerror(errno));
         free(path);
     }
+    if (recalled.ended) {
+        job->card->status_known = true;
+        job->card->exit_status = recalled.exit_status;
+    }
     free(reader.failed_path);
     free(recording);
+}
+
+void rw_job_requeue(struct rw_job *job, const Rw__JobTag *tag)
+{
+    learn_tag(job, tag);
+    job->card->status_known = false;
 }
 
 void rw_job_await(struct rw_job *job)

@@ -58,6 +58,9 @@ void rw_job_destroy(struct rw_job *job);
  * a half-written last frame. */
 void rw_job_recover(struct rw_job *job);
 
+/* Hands a loaded job that has ended to the `run` of its requeue, before it is resumed. */
+void rw_job_requeue(struct rw_job *job, const Rw__JobTag *tag);
+
 /* Lets a recovered job, or one that had ended, take frames again. */
 int rw_job_resume(struct rw_job *job);
 

@@ -31,8 +31,11 @@ enum rw_fit rw_fit_of(const struct rw_job *job, const struct rw_newcomer *newcom
     bool same_launch = rw_map_get(&job->keys, tag->launch) != NULL;
     if (newcomer->agent && rw_map_get(&job->senders, newcomer->agent))
         return RW_FIT_AGENT;
-    if (strcmp(tag->source, RW_SOURCE_RUN) == 0) /* its key is random */
-        return same_launch ? RW_FIT_LAUNCHER : RW_FIT_NONE;
+    if (strcmp(tag->source, RW_SOURCE_RUN) == 0) { /* its key is random */
+        bool requeued = !newcomer->agent && card->ended_unix_s && tag->family == card->family &&
+                        tag->requeues > card->requeues && strcmp(tag->name, job->start->name) == 0;
+        return same_launch ? RW_FIT_LAUNCHER : requeued ? RW_FIT_NAMESAKE : RW_FIT_NONE;
+    }
     if (tag->launcher && rw_map_get(&job->keys, tag->launcher))
         return RW_FIT_LAUNCHER;
 

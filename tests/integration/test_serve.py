@@ -11,6 +11,7 @@ import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
+from urllib.error import HTTPError
 
 import pytest
 import zmq
@@ -148,6 +149,7 @@ def test_keys_are_private_and_never_written_over(out):
     assert {path: path.read_bytes() for path in Path("keys").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_what_cannot_work_is_refused_in_words():
     with Serve() as serve:
         other = ["--address", "127.0.0.1", "--http", "127.0.0.1:0", "--state"]
@@ -325,6 +327,40 @@ def test_the_rank_that_died_is_named_with_no_status_of_the_job():
         done = call(*mpirun(3), *serve.exec(workload(steps=50, ms=5, crash_step=30)))
         (report,) = serve.await_reports(1)
     assert (done.returncode, faults(report)) == (137, [("rank_died", [2])])
+
+
+@THOROUGH
+def test_a_run_that_was_requeued_goes_on_with_its_job(out):
+    def launch(status, **variables):
+        job = [*mpirun(2), *workload(steps=12, ms=5, status=status)]
+        slurm = {**os.environ, "SLURM_JOB_ID": "7", **variables}
+        job = run(out, job, serve.options, env=slurm).report
+        return job["job"]["exit_status"], len(job["attempts"])
+
+    with Serve() as serve:
+        assert launch(3) == (3, 1)
+        assert launch(0, SLURM_RESTART_COUNT="1") == (0, 2)
+        assert launch(0, SLURM_RESTART_COUNT="1") == (0, 1)
+        serve.await_reports(2)
+
+
+@THOROUGH
+def test_a_full_disk_delays_events_and_loses_none(out):
+    if skip_reason():
+        pytest.skip(skip_reason())
+    Path("state").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", "state"], check=True)
+    try:
+        with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            await_ranks(serve)
+            call("dd", "if=/dev/zero", "of=state/filler", "bs=4k", "count=512")
+            wait_until(lambda: "No space left" in serve.log)
+            with pytest.raises(HTTPError, match="503"):
+                serve.get("/healthz")
+            Path("state/filler").unlink()
+            finish_whole(started)
+    finally:
+        subprocess.run(["umount", "--lazy", "state"], check=True)
 
 
 @THOROUGH
