@@ -1,0 +1,2 @@
+ætrain-20261225T202958-cd8ca1Æ¤»Ù"–mpirun --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 -np 2 ./workload steps=1000000 ms=10 slow=1 factor=3 stop_file=stop announce_step=20*127.0.0.1:408692
+/usr/localjtrainrrunclient €€€€)cÙ…Ì¢Û1m\£P[ä:m\£P[äAm\£P[äX¼¦÷„b™!“É´Æ9jpË¤»Ù€
