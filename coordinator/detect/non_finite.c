@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+#define TOGETHER_NS RW_MS
+
 struct first {
     const struct rw_tensor *tensor; /* NULL if the rank has had none */
     uint64_t step;
@@ -138,6 +140,15 @@ static bool is_in_first_step(const struct non_finite *state, const struct first 
     return first->tensor && first->step == state->step;
 }
 
+/* The shards of a stage tell of a pass together, when it is over, and number its places alike. */
+static bool is_earlier(const struct first *a, const struct first *b)
+{
+    return llabs(a->time_ns - b->time_ns) < TOGETHER_NS && a->order != b->order &&
+                   a->step == b->step
+               ? a->order < b->order
+               : a->time_ns < b->time_ns;
+}
+
 /* The rank with the best evidence. Stages number their work apart, so among them time decides. */
 static uint32_t find_witness(const struct non_finite *state, const struct rw_attempt *attempt)
 {
@@ -149,7 +160,7 @@ static uint32_t find_witness(const struct non_finite *state, const struct rw_att
         if (best == UINT32_MAX)
             best = rank;
         enum doubt doubt = doubt_of(state, attempt, rank), least = doubt_of(state, attempt, best);
-        bool earlier = is_stage(attempt->ranks[rank]) ? first->time_ns < state->ranks[best].time_ns
+        bool earlier = is_stage(attempt->ranks[rank]) ? is_earlier(first, &state->ranks[best])
                                                       : first->order < state->ranks[best].order;
         if (doubt < least || (doubt == least && earlier))
             best = rank;
@@ -162,7 +173,7 @@ static bool may_precede(const struct non_finite *state, const struct rw_attempt 
                         uint32_t other, uint32_t witness)
 {
     const struct first *rival = &state->ranks[other], *origin = &state->ranks[witness];
-    bool earlier = rival->time_ns < origin->time_ns;
+    bool earlier = is_earlier(rival, origin);
     if (!is_in_first_step(state, rival))
         return earlier; /* then the two do not count steps alike */
     enum doubt doubt = doubt_of(state, attempt, other);

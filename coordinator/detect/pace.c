@@ -111,8 +111,9 @@ static void report(const void *state, const struct rw_attempt *attempt, struct r
 
     bool *named = rw_calloc(attempt->world_size, sizeof(bool));
     const struct rw_span *varying = &pace->imbalance.episodes[RW_VARYING_WORK].counted;
-    rw_straggler_report(pace->straggler, &pricer,
-                        varying->cost_ns / fmax(1, (double)varying->steps), named, draft);
+    struct rw_chance chance = {varying->cost_ns / fmax(1, (double)varying->steps),
+                               pace->imbalance.episodes[RW_ROTATING_PAUSE].counted.cost_ns};
+    rw_straggler_report(pace->straggler, &pricer, chance, named, draft);
     rw_past_report_stragglers(pace->past, &pricer, &pace->cast, named, draft);
     rw_imbalance_report(&pace->imbalance, &pricer, named, draft);
     rw_past_report_slowdown(pace->past, &pricer, named, draft, first);

@@ -86,10 +86,15 @@ bool rw_watch_onsets(struct rw_straggler *state, const struct rw_attempt *attemp
 /* Whether its slowness marks the window: it goes on, or was in a good part of it. */
 bool rw_is_suspect(const struct rw_suspect *suspect, const struct rw_window *window);
 
-/* Marks the ranks that it names in `named`. Where the work varies by `varying_ns` a step, a short
- * spell of not much more is chance. */
+/* What an imbalance costs. It now and then makes one rank look slow. */
+struct rw_chance {
+    double varying_ns;  /* of work that varies, in a step */
+    double rotating_ns; /* of pauses that move from rank to rank, in all */
+};
+
+/* Marks the ranks that it names in `named`. */
 void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
-                         double varying_ns, bool *named, struct rw_draft *draft);
+                         struct rw_chance chance, bool *named, struct rw_draft *draft);
 
 /* Says why others are not named. */
 void rw_straggler_doubts(const struct rw_straggler *state, const struct rw_attempt *attempt,

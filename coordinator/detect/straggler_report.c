@@ -3,6 +3,7 @@
 
 #include "stats.h"
 #include "straggler_gpu.h"
+#include "trial.h"
 #include "words.h"
 
 #include <inttypes.h>
@@ -186,9 +187,10 @@ static const char *price(struct docket *docket, const struct culprit *culprit, d
         return "";
     if (!rw_episodes_ongoing(episodes, window)) {
         rw_draft_metric(docket->draft, finding, "speedup_while_slow", speedup);
-        rw_set_price(finding, rw_speedup_over_run(
-                                  speedup, fmin(1, held * rw_episodes_share(episodes, window) /
-                                                       without.lost)));
+        double share = rw_episodes_steady(episodes)
+                           ? span->ns / (double)window->total_ns
+                           : held * rw_episodes_share(episodes, window) / without.lost;
+        rw_set_price(finding, rw_speedup_over_run(speedup, share));
         return "";
     }
     rw_set_price(finding, speedup);
@@ -393,7 +395,7 @@ static void gather(struct docket *docket, struct culprit *culprits)
 }
 
 void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
-                         double varying_ns, bool *named, struct rw_draft *draft)
+                         struct rw_chance chance, bool *named, struct rw_draft *draft)
 {
     const struct rw_attempt *attempt = pricer->attempt;
     size_t count = 0;
@@ -402,7 +404,9 @@ void rw_straggler_report(const struct rw_straggler *state, const struct rw_price
         const struct rw_span *span = rw_episodes_told(&suspect->episodes, &attempt->window);
         named[rank] = span && (suspect->blamed || !suspect->episodes.counted.steps) &&
                       (span->steps >= RW_SHORT_SPELL ||
-                       span->cost_ns > BEYOND_CHANCE * varying_ns * (double)span->steps);
+                       span->cost_ns > BEYOND_CHANCE * chance.varying_ns * (double)span->steps) &&
+                      !(span->cost_ns < chance.rotating_ns / RW_STANDS_OUT &&
+                        find_pause(span, &(struct rw_location){0}));
         count += named[rank];
     }
     if (!count)
