@@ -9,14 +9,9 @@
 #include <string.h>
 #include <zlib.h>
 
-<<<<<<< Updated upstream
-#define BLOCK_BYTES (256 << 10)
-
 /* Real recordings unzip to 10 to 50 times their size, and gzip can reach 1,000. */
 #define MAX_RATIO 256
 #define ANY_RATIO_BYTES (64ULL << 20)
-=======
->>>>>>> Stashed changes
 #define MARK "\xef\xbb\xbf"
 
 struct rw_input_state {
