@@ -278,6 +278,11 @@ void rw_put_cpu_time(struct rw_ring_writer *writer, uint64_t ticks, uint64_t cpu
 void rw_sample_cpu_time(struct rw_ring_writer *writer, uint64_t now)
 {
     writer->sample_due = now + SAMPLE_TICKS;
+    if (atomic_load_explicit(&writer->ring->shapes_wanted, memory_order_relaxed)) {
+        atomic_store(&writer->ring->shapes_wanted, 0);
+        memset(writer->shapes, 0xff, sizeof(writer->shapes)); /* like no event */
+        writer->limit = 0; /* it may come from an overwritten tail */
+    }
     if (wants_cpu_time(writer))
         rw_put_cpu_time(writer, now, (uint64_t)rw_clock_ns(CLOCK_THREAD_CPUTIME_ID));
 }

@@ -40,7 +40,8 @@ struct rw_ring {
     _Atomic uint32_t region;        /* the name of its innermost region that is recorded, or 0 */
     _Atomic uint64_t python_thread; /* see python.h */
     _Alignas(64) _Atomic uint64_t tail; /* records read */
-    _Atomic bool cpu_time_unwanted;
+    _Atomic uint8_t cpu_time_unwanted;
+    _Atomic uint8_t shapes_wanted; /* the reader has lost them; the writer clears this */
     _Alignas(64) _Atomic uint64_t flight[RW_EVENT_WORDS]; /* the open call; word 0 is 0 if none */
 };
 

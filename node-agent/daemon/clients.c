@@ -3,6 +3,7 @@
 #include "event.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -128,18 +129,74 @@ static bool look(struct rw_clients *clients)
     return calling;
 }
 
-void rw_clients_update(struct rw_clients *clients, bool linked)
+/* A death is then seen only at the next look. Returns whether there was one to give up. */
+static bool give_up_pidfd(struct rw_clients *clients)
 {
-    bool calling = look(clients);
-    for (int socket;
-         calling && (socket = accept4(clients->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+    for (size_t i = 0; i < clients->list.count; i++) {
+        struct rw_client *client = &clients->list.items[i];
+        if (client->pidfd >= 0) {
+            close(client->pidfd);
+            client->pidfd = -1;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether it has them all. */
+static bool keep_spares(struct rw_clients *clients)
+{
+    for (size_t i = 0; i < RW_SPARE_DESCRIPTORS; i++) {
+        while (clients->spares[i] <= 0) {
+            clients->spares[i] = fcntl(clients->listener, F_DUPFD_CLOEXEC, 1);
+            if (clients->spares[i] < 0 && !give_up_pidfd(clients))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void free_spares(struct rw_clients *clients)
+{
+    for (size_t i = 0; i < RW_SPARE_DESCRIPTORS; i++) {
+        if (clients->spares[i] > 0)
+            close(clients->spares[i]);
+        clients->spares[i] = 0;
+    }
+}
+
+/* One at a time, as a segment that finds no descriptor is gone for good, while a caller that is
+ * not accepted keeps its place. Returns false if one had to be left. */
+static bool take_callers(struct rw_clients *clients)
+{
+    while (keep_spares(clients)) {
+        free_spares(clients);
+        int socket = accept4(clients->listener, NULL, NULL, SOCK_CLOEXEC);
+        if (socket < 0)
+            return errno != EMFILE && errno != ENFILE;
         RW_PUSH(
             clients->list,
             (struct rw_client){.socket = socket, .pidfd = -1, .accepted_ns = rw_monotonic_ns()});
+        serve(clients, &clients->list.items[clients->list.count - 1]);
+    }
+    return false;
+}
+
+void rw_clients_update(struct rw_clients *clients, bool linked)
+{
+    bool was_starved = clients->starved;
+    clients->starved = look(clients) && !take_callers(clients);
+    if (was_starved && clients->starved)
+        rw_clients_notice(clients, &(struct rw_request){
+                                       .notice = RW_NOTICE_REDUCED,
+                                       .text = "An agent ran out of file descriptors (see ulimit "
+                                               "-n), so its ranks were taken late or not at all."});
     for (size_t i = 0; i < clients->list.count; i++) {
         struct rw_client *client = &clients->list.items[i];
-        if (!client->pid)
+        if (!client->pid) {
+            free_spares(clients);
             serve(clients, client);
+        }
         if (client->pid && client->socket >= 0 && linked)
             answer(client);
     }
@@ -156,4 +213,5 @@ void rw_clients_update(struct rw_clients *clients, bool linked)
             close(client->pidfd);
     }
     clients->list.count = kept;
+    keep_spares(clients);
 }

@@ -14,11 +14,16 @@ struct rw_client {
     uint64_t exit_batch;        /* the batch that the exiting process waits for, or 0 */
 };
 
+/* Taking a rank needs two descriptors for a moment: its socket and its segment. */
+#define RW_SPARE_DESCRIPTORS 2
+
 /* All zeros but the first two is an empty one. */
 struct rw_clients {
     int listener;
     int alarm; /* see rw_clients_alarm() */
     RW_VECTOR(struct rw_client) list;
+    int spares[RW_SPARE_DESCRIPTORS]; /* kept from all other use; 0 for none */
+    bool starved; /* a caller cannot be taken for lack of descriptors, and keeps `alarm` readable */
     uint32_t processes_seen;
     struct rw_request notices[RW_MAX_NOTICES]; /* each different */
     size_t notice_count;

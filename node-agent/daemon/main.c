@@ -247,7 +247,8 @@ int main(int argc, char **argv)
             break;
         if (rw_link_told_to_end(agent.link))
             end_ranks(&agent);
-        rw_link_wait(agent.link, rw_monotonic_ns() + sleep_ns, agent.clients.alarm);
+        rw_link_wait(agent.link, rw_monotonic_ns() + sleep_ns,
+                     agent.clients.starved ? -1 : agent.clients.alarm);
     }
     close(agent.clients.listener); /* a later launch starts a new agent */
     finish(&agent);

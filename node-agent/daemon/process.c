@@ -13,8 +13,11 @@
 /* Shorter calls are not worth reporting before they end. */
 #define LONG_CALL_NS (100 * RW_MS)
 
-/* An event is older than its process's attachment, or newer than the drain, by no more. */
+/* An event is older than its process, or newer than the drain, by no more. */
 #define TIME_SLACK_NS (60 * RW_SECOND)
+
+/* A count of drops that has grown by more between two drains is junk. */
+#define MOST_DROPS (1ULL << 40)
 
 /* A process that stands in the run queue for this share of a batch's time is asked for its CPU
  * time, until it has not for a while. */
@@ -31,6 +34,7 @@ struct thread {
     uint16_t
         chunk_shapes[RW_RING_SHAPES]; /* for each of the ring's: its index there plus 1, or 0 */
     struct rw_event open_call;        /* in nanoseconds; `begin` is 0 if there is none */
+    uint64_t drops_seen;
 };
 
 struct rw_process {
@@ -41,10 +45,11 @@ struct rw_process {
     bool behind;
     bool exiting;
     int64_t attached_ns;
+    int64_t earliest_ns; /* that an event can have */
     int64_t drained_ns;
     int64_t active_ns; /* when an event last came */
     uint64_t events;
-    uint64_t damaged;
+    uint64_t ringless_drops_seen;
     uint32_t thread_count;
     struct thread threads[RW_SEGMENT_RINGS];
     struct rw_groups groups;
@@ -92,6 +97,9 @@ struct rw_process *rw_process_create(uint32_t id, int pid, const struct rw_reque
     process->segment_bytes = bytes;
     process->uses_tsc = request->uses_tsc;
     process->attached_ns = process->crowded_ns = rw_monotonic_ns();
+    /* Its request may have waited long, for an agent that was stopped. */
+    int64_t started_ns = process->message.started_ns ? process->message.started_ns : 1;
+    process->earliest_ns = rw_max(1, rw_min(started_ns, process->attached_ns) - TIME_SLACK_NS);
     for (uint32_t i = 0; i < RW_SEGMENT_RINGS; i++)
         process->threads[i].reader =
             (struct rw_ring_reader){.ring = &segment->rings[i],
@@ -129,7 +137,7 @@ static bool convert(const struct rw_process *process, struct rw_timebase *timeba
     }
     if (stamp->end < stamp->begin) /* a thread moved between cores that are a few ticks apart */
         stamp->end = stamp->begin;
-    return stamp->begin >= (uint64_t)rw_max(1, process->attached_ns - TIME_SLACK_NS) &&
+    return stamp->begin >= (uint64_t)process->earliest_ns &&
            stamp->end <= (uint64_t)(process->drained_ns + TIME_SLACK_NS);
 }
 
@@ -142,11 +150,40 @@ static void close_chunk(struct rw_process *process, uint32_t ring, struct rw_are
     memset(thread->chunk_shapes, 0, sizeof(thread->chunk_shapes));
 }
 
-static void note_cpu_time(struct rw_process *process, struct rw_timebase *timebase, uint64_t ticks,
-                          uint64_t cpu_ns)
+/* Later records lean on the shapes, which junk may have changed or replaced. */
+static void note_junk(struct rw_process *process, struct thread *thread)
+{
+    process->message.overwrites++;
+    rw_ring_distrust(&thread->reader);
+    memset(thread->chunk_shapes, 0, sizeof(thread->chunk_shapes));
+}
+
+/* As convert(), for a record's times. */
+static bool convert_record(struct rw_process *process, struct thread *thread,
+                           struct rw_timebase *timebase, struct rw_stamp *stamp)
+{
+    bool sound = convert(process, timebase, stamp);
+    if (!sound)
+        note_junk(process, thread);
+    return sound;
+}
+
+static void count_drops(struct rw_process *process, const _Atomic uint64_t *count, uint64_t *seen)
+{
+    uint64_t more = atomic_load(count) - *seen;
+    *seen += more;
+    if (more < MOST_DROPS)
+        process->message.dropped += more;
+    else
+        process->message.overwrites++;
+}
+
+static void note_cpu_time(struct rw_process *process, struct thread *thread,
+                          struct rw_timebase *timebase, uint64_t ticks, uint64_t cpu_ns)
 {
     struct rw_stamp stamp = {.begin = ticks, .end = ticks};
-    if (!convert(process, timebase, &stamp) || process->cpu_times.count >= RW_MAX_CHUNK_EVENTS)
+    if (!convert_record(process, thread, timebase, &stamp) ||
+        process->cpu_times.count >= RW_MAX_CHUNK_EVENTS)
         return;
     RW_PUSH(process->cpu_times, (int64_t)stamp.begin / RW_US);
     RW_PUSH(process->cpu_times, (int64_t)cpu_ns / RW_US);
@@ -161,19 +198,19 @@ static size_t take_note(struct rw_process *process, struct thread *thread, struc
         int events = rw_devices_add(&process->devices, &process->notes, head.shape, note,
                                     process->drained_ns, arena);
         process->events += events > 0;
-        process->damaged += events < 0;
+        process->message.dropped += events < 0;
         return NOTE_WEIGHT;
     }
     uint64_t duration = head.shape == RW_NOTE_REGION ? note->region.duration
                         : head.shape == RW_NOTE_STEP ? note->step.duration
                                                      : 0;
     struct rw_stamp stamp = {.begin = head.begin - duration, .end = head.begin};
-    bool sound = convert(process, timebase, &stamp);
+    bool sound = convert_record(process, thread, timebase, &stamp);
     struct rw_timed_note timed = {head.shape, (uint32_t)(thread - process->threads),
                                   (int64_t)stamp.begin, (int64_t)stamp.end, note};
     sound = sound && rw_notes_add(&process->notes, &timed, arena);
     process->events += sound;
-    process->damaged += !sound;
+    process->message.dropped += !sound;
     return head.shape == RW_NOTE_READING ? READING_WEIGHT : NOTE_WEIGHT;
 }
 
@@ -191,7 +228,7 @@ static size_t drain_block(struct rw_process *process, struct thread *thread,
         struct rw_stamp stamp;
         enum rw_ring_item item = rw_ring_next(reader, &tail, &stamp);
         if (RW_UNLIKELY(item == RW_ITEM_CPU_TIME)) {
-            note_cpu_time(process, timebase, stamp.begin, stamp.end);
+            note_cpu_time(process, thread, timebase, stamp.begin, stamp.end);
             continue;
         }
         if (RW_UNLIKELY(item == RW_ITEM_NOTE)) {
@@ -201,8 +238,13 @@ static size_t drain_block(struct rw_process *process, struct thread *thread,
         count++;
         bool reshaped = item == RW_ITEM_RESHAPED;
         uint16_t *known = &thread->chunk_shapes[stamp.shape];
-        if (RW_UNLIKELY(reshaped || !*known))
+        if (RW_UNLIKELY(reshaped || !*known)) {
+            if (rw_ring_is_stale(reader, stamp.shape)) {
+                atomic_store(&reader->ring->shapes_wanted, 1);
+                continue;
+            }
             *known = 1 + rw_chunk_shape(thread->encoder, &reader->shapes[stamp.shape]);
+        }
 
         /* Nearly all events lie between the same two anchors as the one before. */
         if (RW_LIKELY(!reshaped && rw_line_holds(line, stamp.begin) &&
@@ -211,14 +253,14 @@ static size_t drain_block(struct rw_process *process, struct thread *thread,
                                         0, stamp.seq, *known - 1};
         } else {
             *next = (struct rw_stamp){stamp.begin, stamp.end, stamp.posted, stamp.seq, *known - 1};
-            next += convert(process, timebase, next);
+            next += convert_record(process, thread, timebase, next);
             line = process->uses_tsc ? timebase->line : line;
         }
     }
     rw_ring_release(reader, tail);
     rw_chunk_encode(thread->encoder, block, next - block);
     process->events += next - block;
-    process->damaged += count - (next - block);
+    process->message.dropped += count - (next - block);
     return count + weight;
 }
 
@@ -241,7 +283,7 @@ size_t rw_process_drain(struct rw_process *process, struct rw_timebase *timebase
                         struct rw_anchor now, size_t room, struct rw_arena *arena)
 {
     struct rw_segment *segment = process->segment;
-    process->exiting = atomic_load(&segment->exiting);
+    process->exiting = atomic_load(&segment->exiting) == 1;
     process->drained_ns = now.ns;
     rw_usage_glance(&process->sampler, now.ns);
     process->thread_count =
@@ -266,22 +308,22 @@ size_t rw_process_drain(struct rw_process *process, struct rw_timebase *timebase
                        process->active_ns - (int64_t)call->begin > LONG_CALL_NS;
         if (call->begin && !listens && call->op != RW_OP_FINALIZE)
             horizon_ns = rw_min(horizon_ns, (int64_t)call->begin);
-        process->damaged += !rw_ring_look(&thread->reader);
+        if (!rw_ring_look(&thread->reader))
+            note_junk(process, thread);
     }
     rw_groups_read(&process->groups, segment, &process->notes);
 
     size_t total = 0;
-    uint64_t dropped = atomic_load(&segment->ringless_drops);
+    count_drops(process, &segment->ringless_drops, &process->ringless_drops_seen);
     process->behind = false;
     for (uint32_t i = 0; i < process->thread_count; i++) {
         const struct rw_ring_reader *reader = &process->threads[i].reader;
         total += drain_ring(process, i, 1 + room / process->thread_count, timebase, arena);
         process->behind |= reader->tail != reader->head;
-        dropped += atomic_load(&reader->ring->dropped);
+        count_drops(process, &reader->ring->dropped, &process->threads[i].drops_seen);
     }
     if (total)
         process->active_ns = now.ns;
-    process->message.dropped = dropped + process->damaged;
     if (!process->behind) {
         process->message.horizon_ns = rw_max(process->message.horizon_ns, horizon_ns);
         rw_devices_drained(&process->devices);

@@ -1,12 +1,29 @@
 #include "ring_reader.h"
 
+/* A head that has gone further between two looks is no writer's. */
+#define LONGEST_MOVE (1ULL << 32)
+
 bool rw_ring_look(struct rw_ring_reader *reader)
 {
-    reader->head = atomic_load_explicit(&reader->ring->head, memory_order_acquire);
-    if (reader->head - reader->tail <= reader->mask + 1)
-        return true;
-    rw_ring_release(reader, reader->head);
-    return false;
+    uint64_t head = atomic_load_explicit(&reader->ring->head, memory_order_acquire);
+    uint64_t moved = head - reader->claimed_head;
+    bool sound = atomic_load_explicit(&reader->ring->tail, memory_order_relaxed) == reader->tail;
+    reader->claimed_head = head;
+    if (head - reader->tail <= reader->mask + 1) {
+        reader->head = head;
+    } else {
+        sound &= !moved;
+        reader->head = reader->tail = moved && moved < LONGEST_MOVE ? head : reader->tail;
+    }
+    if (!sound)
+        rw_ring_release(reader, reader->tail);
+    return sound;
+}
+
+void rw_ring_distrust(struct rw_ring_reader *reader)
+{
+    reader->stale_shapes = UINT64_MAX;
+    atomic_store(&reader->ring->shapes_wanted, 1);
 }
 
 void rw_ring_release(struct rw_ring_reader *reader, uint64_t tail)

@@ -10,13 +10,24 @@ struct rw_ring_reader {
     uint64_t mask;
     uint64_t tail;
     uint64_t head;                          /* as of the last rw_ring_look() */
+    uint64_t claimed_head;                  /* what the ring said then, sound or not */
+    uint64_t stale_shapes;                  /* a bit for each that may be junk */
     struct rw_event shapes[RW_RING_SHAPES]; /* the latest event of each */
     union rw_note note;                     /* the latest */
 };
 
-/* Notes how far the writer has got. Returns false if that cannot be, as when the process has
- * written over the ring; reading then goes on from wherever the ring claims to be. */
+/* Notes how far the writer has got. Returns false at a new sign that the process has written over
+ * the ring. Reading then goes on when the head makes sense again, or from where it is seen to move.
+ */
 bool rw_ring_look(struct rw_ring_reader *reader);
+
+/* After junk: marks every shape as stale, and asks the writer to give each again. */
+void rw_ring_distrust(struct rw_ring_reader *reader);
+
+static inline bool rw_ring_is_stale(const struct rw_ring_reader *reader, uint32_t shape)
+{
+    return reader->stale_shapes >> shape & 1;
+}
 
 enum rw_ring_item {
     RW_ITEM_EVENT,
@@ -54,6 +65,7 @@ static inline enum rw_ring_item rw_ring_next(struct rw_ring_reader *reader, uint
     for (size_t i = 1; i < RW_EVENT_WORDS && *tail != reader->head; i += 2)
         memcpy(&words[i], &reader->records[(*tail)++ & reader->mask], sizeof(record));
     memcpy(shape, words, sizeof(*shape));
+    reader->stale_shapes &= ~(1ULL << index);
     *stamp = (struct rw_stamp){shape->begin, shape->end, shape->posted, shape->seq, index};
     return RW_ITEM_RESHAPED;
 }

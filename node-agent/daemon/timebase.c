@@ -29,6 +29,9 @@ void rw_timebase_add(struct rw_timebase *timebase, struct rw_anchor anchor)
 {
     struct rw_anchor *anchors = timebase->anchors;
     size_t count = timebase->count;
+    if (count && anchor.ticks < anchors[count - 1].ticks &&
+        anchor.ns > anchors[count - 1].ns + RW_MS)
+        count = 0;
     if (count && (anchor.ticks <= anchors[count - 1].ticks || anchor.ns <= anchors[count - 1].ns))
         return;
     if (count >= 2 && anchors[count - 1].ns - anchors[count - 2].ns < ANCHOR_SPACING_NS)

@@ -30,7 +30,8 @@ struct rw_timebase {
 /* Reads both clocks, as close together as it can. */
 struct rw_anchor rw_anchor_now(void);
 
-/* Ignores an anchor that is not after the latest one. */
+/* Ignores an anchor that is not after the latest one, unless the TSC was set back, as by a
+ * suspension. It then starts afresh. */
 void rw_timebase_add(struct rw_timebase *timebase, struct rw_anchor anchor);
 
 /* Takes any value; what no clock could have shown comes out as 0. Leaves `line` at the interval

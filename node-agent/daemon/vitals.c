@@ -159,14 +159,16 @@ static void add_ending(const struct rw_vitals *vitals, const struct rw_segment *
 {
     Rw__Ending ending = RW__ENDING__INIT;
     ending.time_ns = atomic_load(&segment->ending_ns);
+    uint32_t ways = atomic_load(&segment->ending_ways);
+    if ((uint64_t)ending.time_ns > (uint64_t)rw_monotonic_ns() || ways >= 2 * RW_ENDS_BY_ERROR)
+        ending.time_ns = ways = 0; /* the process has written over them */
     if (!ending.time_ns && !message->ended)
         return;
     ending.time_ns = ending.time_ns ? ending.time_ns : vitals->gone_ns;
-    uint32_t ways = atomic_load(&segment->ending_ways);
     ending.exited = ways & RW_ENDS_BY_EXIT;
     ending.aborted = ways & RW_ENDS_BY_ABORT;
     ending.status_known = ending.exited || ending.aborted;
-    ending.status = atomic_load(&segment->ending_status);
+    ending.status = ways ? atomic_load(&segment->ending_status) : 0;
     if (vitals->gone_ns && vitals->wait_status >= 0 && !ending.aborted) {
         ending.status_known = true;
         ending.signal = WIFSIGNALED(vitals->wait_status) ? WTERMSIG(vitals->wait_status) : 0;

@@ -114,10 +114,15 @@ static void events_with_impossible_times_are_counted(void **state)
     (void)state;
     uint64_t dropped = take()->dropped;
     rw_emit(rw_writer(), &(struct rw_event){.begin = rw_now(), .end = 1ULL << 60});
-    record(RW_NO_GROUP);
+    record(RW_NO_GROUP); /* which leans on the shape of the junk */
     const Rw__Process *message = take();
-    assert_int_equal(events_in(message), 1);
-    assert_int_equal(message->dropped, dropped + 1);
+    assert_int_equal(events_in(message), 0);
+    assert_int_equal(message->dropped, dropped + 2);
+    assert_int_equal(message->overwrites, 1);
+
+    rw_sample_cpu_time(rw_writer(), rw_now());
+    record(RW_NO_GROUP);
+    assert_int_equal(events_in(take()), 1);
 }
 
 static const Rw__Name *name_in(const Rw__Process *message, uint32_t index)

@@ -125,6 +125,30 @@ static void an_impossible_head_reads_nothing(void **state)
     }
 }
 
+static void reading_goes_on_after_junk_in_the_head_and_tail(void **state)
+{
+    (void)state;
+    struct rw_event events[4];
+    rw_emit(&writer, &(struct rw_event){.begin = 1, .end = 2, .kind = RW_KIND_CALL});
+    ring.head = ring.tail = 0x5555555555555555;
+    assert_false(rw_ring_look(&reader));
+    assert_true(rw_ring_look(&reader)); /* it is no news */
+    assert_int_equal(ring.tail, 0);
+    rw_emit(&writer, &(struct rw_event){.begin = 3, .end = 4, .kind = RW_KIND_CALL});
+    assert_true(rw_ring_look(&reader));
+    assert_int_equal(read_events(&reader, events, RW_COUNT_OF(events)), 2);
+}
+
+static void ticks_follow_a_tsc_that_is_set_back(void **state)
+{
+    (void)state;
+    static struct rw_timebase timebase;
+    for (int64_t second = 1; second <= 20; second++)
+        rw_timebase_add(&timebase,
+                        (struct rw_anchor){2 * (second % 15) * RW_SECOND, second * RW_SECOND});
+    assert_near(rw_timebase_ns(&timebase, 6 * RW_SECOND), 18 * RW_SECOND, 2);
+}
+
 static void ticks_follow_a_clock_that_changes_rate(void **state)
 {
     (void)state;
@@ -148,6 +172,8 @@ int main(void)
         cmocka_unit_test_setup(events_come_out_as_they_went_in, empty_ring),
         cmocka_unit_test_setup(a_full_ring_keeps_the_old_and_recovers, empty_ring),
         cmocka_unit_test_setup(an_impossible_head_reads_nothing, empty_ring),
+        cmocka_unit_test_setup(reading_goes_on_after_junk_in_the_head_and_tail, empty_ring),
+        cmocka_unit_test(ticks_follow_a_tsc_that_is_set_back),
         cmocka_unit_test(ticks_follow_a_clock_that_changes_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -88,6 +88,9 @@ RW_INLINE uint64_t rw_mpi_emit(struct rw_mpi_call *call, const struct rw_event *
     if (call->emitted)
         timed.flags |= RW_FLAG_SAME_CALL;
     call->emitted = true;
+    /* Without a ring, entering the call has counted only its first event as dropped. */
+    if (RW_UNLIKELY(!call->writer) && (timed.flags & RW_FLAG_SAME_CALL))
+        call->writer = rw_writer();
     if (RW_LIKELY(call->writer))
         rw_emit(call->writer, &timed);
     return timed.begin;
