@@ -8,6 +8,7 @@
 #include "journal_reader.h"
 #include "keeper.h"
 #include "live_card.h"
+#include "model.h"
 #include "present.h"
 #include "replay.h"
 #include "say.h"
@@ -49,6 +50,7 @@ struct study {
     struct rw_draft earlier; /* the summary of what the cap has deleted, or no report */
     int64_t earlier_ns;
     struct rw_draft news;
+    size_t past_attempts; /* of a `run` that has ended */
     bool has_news;
     bool hangs;
     struct rw_progress_note noted;
@@ -93,6 +95,12 @@ static void take_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
 {
     struct study *study = context;
     rw_analysis_feed(study->analysis, time_ns, frame);
+    /* The `run` of a requeue must not take an earlier attempt's hang for its own. */
+    study->hangs &= !frame->end && !frame->lapse;
+    if (frame->end) {
+        study->news.report->n_findings = study->news.report->n_gaps = 0;
+        study->past_attempts = rw_analysis_model(study->analysis)->attempts.count;
+    }
     note_progress(study, study->noted.hangs && study->hangs);
 }
 
@@ -109,6 +117,8 @@ static void take_finding(void *context, const Rw__Finding *finding)
 {
     struct study *study = context;
     struct rw_draft *news = &study->news;
+    if (finding->attempt < study->past_attempts)
+        return;
     if (finding->hang && finding->hang->has_timeout_s)
         study->hangs = !finding->hang->cleared;
     ProtobufCBinaryData packed = rw_pack(&finding->base, &news->arena);

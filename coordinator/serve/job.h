@@ -44,7 +44,7 @@ struct rw_job {
 /* Makes its folder. `wishes` are what `run` sent, or NULL. Returns 0 or a
  * negative errno value. */
 int rw_job_create(const struct rw_serve_plan *plan, const Rw__JobTag *tag, const char *client,
-                  const Rw__RunState *wishes, struct rw_job **job);
+                  const Rw__RunState *wishes, struct rw_job **made);
 
 /* From its card alone; NULL if that cannot be read. */
 struct rw_job *rw_job_load(const struct rw_serve_plan *plan, const char *id);

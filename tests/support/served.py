@@ -1,11 +1,28 @@
 """`rankwatch serve` on loopback, and the jobs that it keeps."""
 
 import json
+import re
 import subprocess
 import urllib.request
 from pathlib import Path
 
-from product import RANKWATCH, SANITIZED, TIMEOUT_S, wait_until
+import zmq
+from zmq.utils import z85
+
+from product import (
+    RANKWATCH,
+    SANITIZED,
+    TIMEOUT_S,
+    call,
+    processes,
+    result_line,
+    wait_until,
+    workload,
+)
+
+SHORT = workload(steps=12, ms=5)
+ENDLESS = workload(steps=10**6, ms=10, stop_file="stop", announce_step=20)
+LOSSES = {"lost_events", "silent_ranks", "journal_damaged", "journal_unfinished", "clock_jump"}
 
 NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -101,3 +118,40 @@ def gap_kinds(report):
 
 def faults(report):
     return [(f["kind"], f["ranks"]) for f in report["findings"] if f["severity"] != "low"]
+
+
+def jobs_in_history(serve):
+    done = call(RANKWATCH, "health", "--state", serve.state, "--format", "prometheus")
+    return int(re.search(r"^rankwatch_fleet_jobs (\d+)", done.stdout, re.M)[1])
+
+
+def analysts(serve):
+    return [pid for pid, parent, _ in processes() if parent == serve.pid]
+
+
+def await_ranks(serve, count=2):
+    wait_until(lambda: [job for job in serve.jobs if job.get("ranks") == count], every_s=0.1)
+
+
+def finish_whole(started, ranks=2):
+    """Ends an ENDLESS job, and checks that each of its steps was counted once."""
+    Path("stop").touch()
+    done = started.finish()
+    assert (done.status, done.warnings) == (0, [])
+    assert done.stdout.endswith(result_line(ranks, done.calls("allreduce")))
+    assert not LOSSES & gap_kinds(done.report)
+    assert "the job hangs" not in done.stderr
+    return done
+
+
+def ask(serve, key_text, socket):
+    """Whether a ping with this key is answered."""
+    if not socket.getsockopt(zmq.LAST_ENDPOINT):
+        if key_text:
+            socket.curve_serverkey = bytes.fromhex(serve.key_file.read_text()[:64])
+            socket.curve_secretkey = secret = z85.encode(bytes.fromhex(key_text[64:128]))
+            socket.curve_publickey = zmq.curve_public(secret)
+        socket.linger = 0
+        socket.connect(f"tcp://{serve.address}")
+    socket.send(b"\x08\x01\x10\x01", zmq.DONTWAIT)
+    return bool(socket.poll(300) and socket.recv())

@@ -1,0 +1,255 @@
+"""What jobs and their reports come to when `serve`, its disk or its links fail."""
+
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+from urllib.error import HTTPError
+
+import pytest
+import zmq
+
+from hanging import ABORT
+from hosts import skip_reason
+from product import (
+    Started,
+    call,
+    mpirun,
+    result_line,
+    run,
+    wait_until,
+    workload,
+)
+from served import (
+    ENDLESS,
+    LOSSES,
+    SHORT,
+    Serve,
+    analysts,
+    ask,
+    await_ranks,
+    calls,
+    faults,
+    finish_whole,
+    gap_kinds,
+    jobs_in_history,
+)
+
+pytestmark = pytest.mark.usefixtures("user")
+THOROUGH = pytest.mark.thorough
+
+
+@pytest.mark.slow
+def test_a_kill_and_a_restart_lose_nothing_and_the_job_does_not_notice(out):
+    with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+        await_ranks(serve)
+        serve.kill()
+        (segment,) = serve.state.glob("jobs/*/journal/0001/*.rwj")
+        segment.write_bytes(segment.read_bytes() + segment.read_bytes()[:40])  # a torn frame
+        time.sleep(0.5)
+        serve.start()
+        done = finish_whole(started)
+        assert serve.await_reports(1) == [done.report]
+        assert jobs_in_history(serve) == 1
+
+
+@THOROUGH
+@pytest.mark.parametrize("trouble", ["absent", "wrong key", "no key", "full"])
+def test_a_coordinator_that_is_no_use_costs_one_warning(out, trouble):
+    with Serve("--max-jobs", 1) as serve, Started("first", [*mpirun(2), *ENDLESS], serve.options):
+        await_ranks(serve)
+        if trouble == "absent":
+            serve.stop()
+        elif trouble == "wrong key":
+            serve.key_file.write_text(serve.key_file.read_text()[:64] + "1" * 64)
+        elif trouble == "no key":
+            serve.key_file.unlink()
+        done = run(out, [*mpirun(2), *SHORT], serve.options)
+        assert (done.status, done.stdout) == (0, result_line(2, 12))
+        assert len(done.stderr.splitlines()) == len(done.warnings) == 1
+        assert trouble != "full" or "--max-jobs" in done.stderr
+        done = call(*mpirun(2), *serve.exec(SHORT))
+        assert (done.returncode, done.stdout) == (0, result_line(2, 12))
+        assert done.stderr.count("rankwatch: warning") == 1
+        assert len(serve.folders) == 1
+
+
+@THOROUGH
+@pytest.mark.parametrize("outage", ["SIGTERM", "SIGSTOP", "reboot", "at the end", "many kills"])
+def test_an_outage_is_no_hang(out, outage):
+    if outage == "reboot" and skip_reason():
+        pytest.skip(skip_reason())
+    with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], [*serve.options, *ABORT]) as job:
+        await_ranks(serve)
+        if outage == "SIGSTOP":
+            os.kill(serve.pid, signal.SIGSTOP)
+            time.sleep(7)
+            os.kill(serve.pid, signal.SIGCONT)
+        elif outage == "many kills":
+            for pause in range(12):
+                serve.kill()
+                serve.start()
+                time.sleep(0.05 * pause)
+        else:
+            serve.stop() if outage == "SIGTERM" else serve.kill()
+            if outage == "at the end":
+                Path("stop").touch()
+            time.sleep(7)
+            back = ["unshare", "--time", f"--monotonic={1 - int(time.monotonic())}"]
+            serve.start(back if outage == "reboot" else ())
+        time.sleep(3)
+        done = finish_whole(job)
+        assert "hang" not in [kind for kind, _ in done.faults]
+        assert serve.await_reports(1) == [done.report]
+        assert jobs_in_history(serve) == 1
+
+
+@THOROUGH
+def test_a_frozen_or_dead_analysis_disturbs_no_job(out):
+    with Serve() as serve, Started(Path("a"), [*mpirun(2), *ENDLESS], serve.options) as first:
+        await_ranks(serve)
+        (analyst,) = analysts(serve)
+        os.kill(analyst, signal.SIGSTOP)
+        assert run(out, [*mpirun(2), *SHORT], serve.options).calls("allreduce") == 12
+        os.kill(analyst, signal.SIGKILL)
+        finish_whole(first)
+        assert "has died (Killed); its journal is safe" in serve.log
+
+
+@THOROUGH
+def test_a_flood_of_bad_batches_disturbs_no_other_job(out):
+    with (
+        Serve() as serve,
+        Started(out, [*mpirun(2), *ENDLESS], serve.options) as started,
+        zmq.Context() as context,
+        context.socket(zmq.DEALER) as client,
+    ):
+        wait_until(lambda: ask(serve, serve.key_file.read_text(), client))
+        noise = random.Random(1)
+        for number in range(1, 128):
+            client.send(noise.randbytes(number * 100))
+            # Agent 1's next batch, with a body that is no zstd frame, in the job "bad".
+            batch = b"\x09\x01\0\0\0\0\0\0\0\x10%c\x1a\x04junk\x2a\x03bad" % number
+            batch += b"\x20\x01" * (number == 127)
+            client.send(b"\x08\x01\x1a%c%s" % (len(batch), batch))
+        await_ranks(serve)
+        done = finish_whole(started)
+        bad, good = serve.await_reports(2)
+        assert good == done.report
+        assert (bad["verdict"], "malformed" in gap_kinds(bad)) == ("insufficient_data", True)
+        assert 'refused_total{reason="malformed"} 127' in serve.get("/metrics")
+
+
+@THOROUGH
+def test_a_coordinator_that_comes_late_gets_the_whole_job(out):
+    with Serve() as serve:
+        serve.stop()
+        with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            started.await_output("does not answer")
+            serve.start()
+            await_ranks(serve)
+            Path("stop").touch()
+            done = started.finish()
+    assert len(done.warnings) == 1
+    assert done.stdout.endswith(result_line(2, done.calls("allreduce")))
+
+
+@THOROUGH
+def test_a_full_disk_delays_events_and_loses_none(out):
+    if skip_reason():
+        pytest.skip(skip_reason())
+    Path("state").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", "state"], check=True)
+    try:
+        with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            await_ranks(serve)
+            call("dd", "if=/dev/zero", "of=state/filler", "bs=4k", "count=512")
+            wait_until(lambda: "No space left" in serve.log)
+            with pytest.raises(HTTPError, match="503"):
+                serve.get("/healthz")
+            Path("state/filler").unlink()
+            finish_whole(started)
+    finally:
+        subprocess.run(["umount", "--lazy", "state"], check=True)
+
+
+@THOROUGH
+def test_a_job_outlives_its_run_and_a_silent_job_is_ended(out):
+    with Serve("--job-timeout", 3) as serve:
+        with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            await_ranks(serve)
+            started.process.kill()
+            time.sleep(4)
+            Path("stop").touch()
+            (report,) = serve.await_reports(1)
+        assert (out.parent / "out.stdout").read_text().endswith(result_line(2, calls(report)))
+        Path("stop").unlink()
+        with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            wait_until(lambda: [job.get("ranks") for job in serve.jobs] == [2, 2], 0.1)
+            for pid in started.descendants():
+                os.kill(pid, signal.SIGSTOP)
+        serve.await_reports(2)
+        wait_until(lambda: sorted(job["state"] for job in serve.jobs) == ["finished", "lost"])
+
+
+@THOROUGH
+def test_a_capped_journal_keeps_the_totals_and_across_a_restart_the_findings(out):
+    fast = workload(steps=300_000, ms=0, bytes=8)
+    with Serve() as serve:
+        done = run(out, [*mpirun(2), *fast], [*serve.options, "--max-journal", "256K"])
+        assert done.calls("allreduce") == 300_000
+        assert "cover the whole run" in done.gap("journal_partial")["description"]
+        assert sum(f.stat().st_size for f in serve.state.glob("jobs/*/journal/*/*")) < 512 << 10
+
+        job = workload(steps=10**6, ms=5, slow=1, factor=3, until=600, stop_file="stop")
+        options = [*serve.options, "--max-journal", "64K", "--job", "z"]
+        with Started(out, [*mpirun(3), *job], options) as started:
+            started.await_output("while the job runs")
+            wait_until(lambda: not list(serve.state.glob("jobs/z*/journal/*/0000000[1-5].rwj")))
+            serve.kill()
+            serve.start()
+            Path("stop").touch()
+            done = started.finish()
+        assert ("straggler", [1]) in done.faults
+        assert "Totals cover the rest" in done.gap("journal_partial")["description"]
+
+
+@THOROUGH
+def test_a_report_that_missed_the_history_gets_there_after_a_restart(out):
+    with Serve() as serve:
+        with closing(sqlite3.connect(serve.state / "fleet.db")) as history:
+            history.execute("BEGIN EXCLUSIVE")
+            assert run(out, [*mpirun(2), *SHORT], serve.options).calls("allreduce") == 12
+            assert "is not in the history yet" in serve.log
+            serve.kill()
+        serve.start()
+        wait_until(lambda: jobs_in_history(serve) == 1, 0.2)
+
+
+@THOROUGH
+def test_hosts_that_reconnect_apart_lose_nothing_and_are_not_blamed(out, make_hosts):
+    hosts = make_hosts()
+    job = workload(steps=10**6, ms=20, stop_file=Path("stop").resolve(), announce_step=100)
+    with Serve("--hang-timeout", 1, address=hosts.hub.address, prefix=hosts.in_hub()) as serve:
+        launch = [*hosts.in_hub(), "mpirun", *hosts.mpirun_args(), *serve.exec(job)]
+        with subprocess.Popen(launch, stdout=subprocess.PIPE, text=True) as launcher:
+            try:
+                launcher.stdout.readline()
+                serve.kill()
+                hosts.block(hosts[2], serve.port)
+                time.sleep(8)
+                serve.start()
+                time.sleep(4)
+                hosts.unblock(hosts[2])
+                time.sleep(8)
+            finally:
+                Path("stop").touch()
+            printed = launcher.stdout.read()
+        (report,) = serve.await_reports(1)
+    assert printed.endswith(result_line(4, calls(report)))
+    assert not (LOSSES | {"unmatched", "unattributed"}) & gap_kinds(report)
+    assert (len(report["hosts"]), faults(report)) == (4, [])
