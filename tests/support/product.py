@@ -131,8 +131,8 @@ def processes():
             yield int(path.parent.name), int(tail.split()[1]), head.partition(" (")[2]
 
 
-def wait_until(condition, every_s=0.02):
-    deadline = time.monotonic() + TIMEOUT_S / 2
+def wait_until(condition, every_s=0.02, within_s=TIMEOUT_S / 2):
+    deadline = time.monotonic() + within_s
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(every_s)

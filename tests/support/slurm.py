@@ -18,6 +18,7 @@ from product import call, wait_until
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+JOB_TIMEOUT_S = 300  # PyTorch is slow to start on a busy machine
 
 # Most sites track a step by its control group, and so kill all that it started when it ends.
 # With version 2 of control groups, Slurm would need systemd for that.
@@ -184,7 +185,7 @@ class Slurm:
 
     def finish(self, job_id):
         busy = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
-        wait_until(lambda: self.describe(job_id)["JobState"] not in busy, every_s=0.5)
+        wait_until(lambda: self.describe(job_id)["JobState"] not in busy, 0.5, JOB_TIMEOUT_S)
         job = self.describe(job_id)
         status, folder = int(job["ExitCode"].split(":")[0]), self.home / f"rankwatch-{job_id}"
         return Job(job_id, job["JobState"], status, self.output(job_id), folder)
