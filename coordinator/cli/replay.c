@@ -55,6 +55,7 @@ static void take_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
         start.warm_up_steps = steps->first + 1;
         start.max_steps = steps->last == UINT64_MAX ? 0 : steps->last - steps->first + 1;
         start.max_time_ns = 0;
+        start.step_window = true;
         fed.segment = &start;
     }
     if (frame->segment && frame->segment->served && !replay->elsewhere)

@@ -185,7 +185,7 @@ static double transfer_speedup(const struct rw_pricer *pricer, const Rw__Finding
     /* One that has ended is weighed against the whole run. */
     double steps = (double)(scope.last_step + 1 - scope.first_step),
            all = (double)rw_steps_seen(&attempt->steps);
-    double later = (double)(attempt->steps.unseen + attempt->measured.first_step) + all -
+    double later = fmax((double)attempt->steps.unseen, (double)attempt->measured.first_step) + all -
                    (double)scope.last_step;
     if (later <= fmax(RW_FEWEST_SLICES, steps / 2))
         return speedup;

@@ -67,6 +67,18 @@ static bool take_regions(struct notes *notes, const Rw__Regions *regions)
     return true;
 }
 
+/* A profiler's trace, or a job that resumes, begins at any step. */
+static void anchor_bounds(struct rw_attempt *attempt, uint64_t first_recorded)
+{
+    if (!attempt->settings.bounded || !first_recorded)
+        return;
+    rw_settings_anchor(&attempt->settings, first_recorded);
+    attempt->measured = rw_measured_start(&attempt->settings);
+    for (uint32_t i = 0; i < attempt->world_size; i++)
+        if (attempt->ranks[i])
+            attempt->ranks[i]->measured = attempt->measured;
+}
+
 static bool take_step(struct notes *notes, const Rw__Step *step)
 {
     if ((step->number | (uint64_t)step->duration_ns) >= RW_MAX_TIME_NS)
@@ -74,6 +86,8 @@ static bool take_step(struct notes *notes, const Rw__Step *step)
     int64_t end_ns = arrive(notes, step->end_ns);
     if (!end_ns)
         return true;
+    if (!notes->attempt->steps.marked)
+        anchor_bounds(notes->attempt, step->number + step->unseen);
     rw_steps_mark(&notes->attempt->steps, step->number, end_ns, step->unseen);
     rw_measured_follow(&notes->rank->measured, &notes->attempt->settings, step->number, end_ns,
                        notes->attempt->begin_ns);

@@ -1,5 +1,27 @@
 #include "measured.h"
 
+#include "bounds.h"
+
+void rw_settings_anchor(struct rw_settings *settings, uint64_t first_recorded)
+{
+    if (settings->relative) {
+        settings->warm_up_steps += first_recorded;
+        return;
+    }
+    if (settings->warm_up_steps >= first_recorded)
+        return;
+    uint64_t missing = first_recorded - settings->warm_up_steps;
+    settings->warm_up_steps = first_recorded;
+    if (!settings->window || !settings->max_steps)
+        return;
+    if (missing < settings->max_steps) {
+        settings->max_steps -= missing;
+    } else { /* no step has such a number */
+        settings->warm_up_steps = RW_MAX_TIME_NS;
+        settings->from_start = false;
+    }
+}
+
 bool rw_measured_follow(struct rw_stretch_measured *measured, const struct rw_settings *settings,
                         uint64_t step, int64_t time_ns, int64_t begin_ns)
 {

@@ -11,8 +11,15 @@ struct rw_settings {
     uint64_t warm_up_steps;
     uint64_t max_steps; /* 0 for no limit, as is the next */
     int64_t max_time_ns;
-    bool bounded; /* one of the last three was given, so totals leave out the warm-up too */
+    bool bounded;    /* one of the last three was given, so totals leave out the warm-up too */
+    bool from_start; /* the warm-up was given as 0 */
+    bool relative;   /* it counts from the first recorded step, and is not a step's number */
+    bool window;     /* it and `max_steps` give a range of steps' numbers */
 };
+
+/* Says that the recording begins with this step. `warm_up_steps` is then the number of the first
+ * one to measure. */
+void rw_settings_anchor(struct rw_settings *settings, uint64_t first_recorded);
 
 struct rw_stretch_measured {
     int64_t from_ns; /* these two are INT64_MAX until they are reached */
@@ -24,8 +31,8 @@ struct rw_stretch_measured {
 static inline struct rw_stretch_measured rw_measured_start(const struct rw_settings *settings)
 {
     uint64_t first_step = settings->bounded ? settings->warm_up_steps : 0;
-    return (struct rw_stretch_measured){first_step ? INT64_MAX : 0, INT64_MAX, first_step,
-                                        UINT64_MAX};
+    return (struct rw_stretch_measured){first_step && !settings->from_start ? INT64_MAX : 0,
+                                        INT64_MAX, first_step, UINT64_MAX};
 }
 
 /* Says that a step has ended; the run began at `begin_ns`. Returns whether the stretch begins or

@@ -276,11 +276,15 @@ static bool advance_is_due(const struct rw_model *model)
 
 static struct rw_settings settings_of(const Rw__SegmentStart *start)
 {
-    return (struct rw_settings){in_range(start->hang_timeout_ns) ? start->hang_timeout_ns : 0,
-                                start->warm_up_steps ? start->warm_up_steps - 1 : RW_WARM_UP_STEPS,
-                                start->max_steps,
-                                in_range(start->max_time_ns) ? start->max_time_ns : 0,
-                                start->warm_up_steps || start->max_steps || start->max_time_ns};
+    return (struct rw_settings){
+        .hang_timeout_ns = in_range(start->hang_timeout_ns) ? start->hang_timeout_ns : 0,
+        .warm_up_steps = start->warm_up_steps ? start->warm_up_steps - 1 : RW_WARM_UP_STEPS,
+        .max_steps = start->max_steps,
+        .max_time_ns = in_range(start->max_time_ns) ? start->max_time_ns : 0,
+        .bounded = start->warm_up_steps || start->max_steps || start->max_time_ns,
+        .from_start = start->warm_up_steps == 1,
+        .relative = start->warm_up_steps && !start->step_window,
+        .window = start->step_window};
 }
 
 void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *frame)

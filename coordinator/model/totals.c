@@ -60,6 +60,8 @@ static double unseen_calls_ns(const struct rw_rank *rank)
 
 static void report_ranks(const struct rw_attempt *attempt, struct rw_draft *draft)
 {
+    bool timed =
+        !rw_is_untimed(attempt) && (!attempt->measured.from_ns || rw_steps_seen(&attempt->steps));
     for (uint32_t i = 0; i < attempt->world_size; i++) {
         const struct rw_rank *rank = attempt->ranks[i];
         if (!rank)
@@ -77,7 +79,7 @@ static void report_ranks(const struct rw_attempt *attempt, struct rw_draft *draf
         out->wait_s = rw_seconds((double)rank->total_ns[RW_WAIT]);
         out->transfer_s = rw_seconds((double)rank->total_ns[RW_TRANSFER]);
         out->unattributed_s = rw_seconds((double)rank->total_ns[RW_UNATTRIBUTED] + unseen_ns);
-        out->has_compute_s = out->has_wait_s = !rw_is_untimed(attempt);
+        out->has_compute_s = out->has_wait_s = timed;
         out->has_transfer_s = out->has_unattributed_s = out->has_compute_s;
         /* Where all its time in calls is unattributed, nothing says that these are 0. */
         out->has_transfer_s &= out->transfer_s > 0 || out->unattributed_s == 0;

@@ -74,6 +74,23 @@ def test_steps_and_ranks_cut_a_window(out):
         assert report(folder, "--steps", steps)["collectives"][0]["calls"] == calls
 
 
+def test_bounds_count_from_the_first_recorded_step_and_a_window_does_not(out):
+    folder = imported_job(out, first=7)
+
+    def measured(found):
+        gap = next(gap["description"] for gap in found["gaps"] if gap["kind"] == "bounded")
+        return gap.partition(" are ")[0], found["collectives"][0]["calls"]
+
+    for name, options, steps, calls in (
+        ("all", ["--warmup-steps", "0", "--max-steps", "15"], "7 to 21", 15),
+        ("few", ["--max-steps", "5"], "7 to 11", 5),
+        ("late", ["--warmup-steps", "5"], "12 to 26", 15),
+    ):
+        found = imported(Path(name), *options, f"{folder}.jsonl").report
+        assert measured(found) == (f"Only steps {steps}", calls)
+    assert measured(report("late", "--steps", "5:10")) == ("Only steps 7 to 10", 4)
+
+
 def test_what_cannot_be_cut_is_refused(out):
     folder = imported_job(out, steps=5)
     trace = ["--format", "perfetto", "-o", "kept"]

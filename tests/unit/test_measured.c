@@ -67,6 +67,8 @@ static void a_warm_up_longer_than_the_run_is_not_called_healthy(void **state)
     struct sim *sim = run(bounds(500, 0, 0), false);
     assert_string_equal(sim->draft.report->verdict, "insufficient_data");
     assert_says(sim_gap(sim, "bounded")->description, "none is measured");
+    assert_false(sim->draft.report->ranks[0]->has_compute_s ||
+                 sim->draft.report->ranks[0]->has_wait_s);
     sim_destroy(sim);
 }
 
