@@ -68,6 +68,13 @@ struct rw_words rw_say_ranks(const int32_t *ranks, size_t count)
     return words;
 }
 
+/* These reorder the text that follows them, or break its line. */
+static bool steers_layout(uint32_t code)
+{
+    return code == 0x61c || code == 0x200e || code == 0x200f ||
+           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
 /* The length of the printable character at `text`, or 0. */
 static size_t printable_length(const unsigned char *text)
 {
@@ -83,8 +90,8 @@ static size_t printable_length(const unsigned char *text)
         code = code << 6 | (text[i] & 0x3f);
     }
     static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000}; /* 0x80 to 0x9f are controls */
-    return code < smallest[length] || code > 0x10ffff || (code >> 11) == (0xd800 >> 11) ? 0
-                                                                                        : length;
+    bool valid = code >= smallest[length] && code <= 0x10ffff && (code >> 11) != (0xd800 >> 11);
+    return valid && !steers_layout(code) ? length : 0;
 }
 
 void rw_make_printable(char *text)

@@ -37,6 +37,8 @@ static void only_printable_utf8_is_kept(void **state)
          "de \xf0\x9f\x9a\x80"},
         {"\x1b[2J\n\t\x7f", "?[2J???"},
         {"\xc2\x9b", "??"},
+        {"\xe2\x80\xaex\xe2\x80\xac \xe2\x81\xa7x\xe2\x81\xa9 \xd8\x9c", "???x??? ???x??? ??"},
+        {"\xd7\x90\xe2\x80\xa6", "\xd7\x90\xe2\x80\xa6"},
         {"\xc0\xaf\xff", "???"},
         {"\xed\xa0\x80", "???"},
         {"cut \xe2\x82", "cut ??"},
