@@ -110,7 +110,9 @@ static void look(struct network_bound *state, const struct rw_window *window)
         return;
 
     size_t first = 0, end = count;
-    rw_strongest_stretch(shares, MIN_SHARE / 2, &first, &end);
+    /* What the job had before is no part of a far higher share. */
+    double level = fmin(MIN_SHARE, rw_quantile(sorted, known, 0.75) / 2);
+    rw_strongest_stretch(shares, level, &first, &end);
     uint64_t base = slices[0].number;
     for (size_t i = rw_episodes_begin(&state->episodes, base + first) - base; i < end; i++) {
         const struct typical *typical = &state->recent[slices[i].number % WINDOW];

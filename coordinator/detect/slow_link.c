@@ -184,6 +184,20 @@ static double threshold_ns(const struct slow_link *state, const struct rw_episod
     return now->transfer_ns - (rise_ns >= lost_ns / 4 ? rise_ns : lost_ns) / 2;
 }
 
+/* Samples are ahead of slices, so a witness can speak while the latest slices still show only
+ * noise. A start that does not count yet is taken back if the fault proves to be far above it. */
+static void drop_false_start(const struct slow_link *state, struct rw_episodes *episodes,
+                             double level_ns)
+{
+    const struct rw_span *current = &episodes->current;
+    for (size_t i = 0; !episodes->counted.steps && current->steps && i < state->history.count;
+         i++) {
+        const struct moment *moment = &state->history.items[i];
+        if (moment->number == current->first_slice && RISEN * moment->transfer_ns < level_ns)
+            episodes->current = (struct rw_span){0};
+    }
+}
+
 /* Adds the slowed slices to the episodes, and returns whether there were any. */
 static bool charge(struct slow_link *state, struct rw_episodes *episodes, const struct present *now,
                    const struct rw_suspicion *suspicion)
@@ -203,6 +217,7 @@ static bool charge(struct slow_link *state, struct rw_episodes *episodes, const 
     double level_ns = threshold_ns(state, episodes, now, lost_ns, certain), values[HISTORY];
     if (!(level_ns > 0))
         return false;
+    drop_false_start(state, episodes, level_ns);
     for (size_t i = first; i < end; i++) {
         values[i] = moments[i].transfer_ns;
         first += moments[i].number < episodes->counted.end_slice ||

@@ -66,6 +66,25 @@ static void a_limit_in_the_host_is_named_and_not_the_late_neighbour(void **state
     assert_named(job, "eth1", "eth1 of node1");
 }
 
+static void noise_just_before_a_limit_is_not_its_start(void **state)
+{
+    (void)state;
+    for (int from = 14; from < 22; from++) {
+        struct net_job job = {.seed = from,
+                              .fault = NET_LIMIT,
+                              .host = 1,
+                              .steps = 60,
+                              .from = from,
+                              .work_ms = 26,
+                              .transfer_ms = 8,
+                              .noise = 0.15};
+        struct sim *sim = net_play(&job);
+        assert_near(slow_link_of(sim, 1)->first_step, from, 1);
+        assert_near(assert_findings(sim->draft.report, "network_bound", 1)->first_step, from, 1);
+        end(sim, &job);
+    }
+}
+
 static void a_port_at_a_lower_speed_is_named(void **state)
 {
     (void)state;
@@ -266,6 +285,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_limit_in_the_host_is_named_and_not_the_late_neighbour),
+        cmocka_unit_test(noise_just_before_a_limit_is_not_its_start),
         cmocka_unit_test(a_port_at_a_lower_speed_is_named),
         cmocka_unit_test(tcp_shows_a_limit_in_the_switch),
         cmocka_unit_test(an_old_rate_neither_clears_a_host_nor_blames_its_partner),
