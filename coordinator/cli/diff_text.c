@@ -25,8 +25,11 @@ static void add_row(struct rw_table *table, const Rw__Change *change)
         rw_table_add(table, "%.0f%%", 100 * change->noise);
     else
         rw_table_add(table, "-");
-    rw_table_add(table, "%s\t%.*s%s", change->severity ? change->severity : "", bytes,
-                 change->label, change->label[bytes] ? "..." : "");
+    rw_table_add(table, "%s\t%.*s%s%s", change->severity ? change->severity : "", bytes,
+                 change->label, change->label[bytes] ? "..." : "",
+                 !change->statistic                         ? ""
+                 : strcmp(change->statistic, "median") == 0 ? " (median)"
+                                                            : " (fastest tenth)");
 }
 
 static void print_changes(const char *heading, Rw__Change *const *changes, size_t count,

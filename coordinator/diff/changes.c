@@ -224,7 +224,7 @@ void rw_add_changes(struct rw_run *const runs[2], struct rw_leeway leeway, struc
     struct row *rows = rw_calloc(most, sizeof(*rows));
     size_t count = pair_up(runs, pairs);
     rw_judge_parts(runs, leeway, pairs, count);
-    add_steps(runs, leeway, draft, diff);
+    add_steps(runs, rw_leeway_of_step(runs, leeway, pairs, count), draft, diff);
     for (size_t i = 0; i < count; i++) {
         rows[i] = make_row(&pairs[i], draft);
         grade(&rows[i], runs, diff, draft);

@@ -1,8 +1,8 @@
 #include "comparison.h"
 
 #include "changes.h"
+#include "conclusion.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -10,12 +10,8 @@
 #define DIFF_SCHEMA 1
 #define MAX_PATH_BYTES 4096
 
-/* Smaller differences between the machines are not worth a note. */
-#define NOTABLE 0.03
+/* A smaller difference in waiting for cores is not worth a note. */
 #define CROWDED 0.06
-
-/* Users count on seeing a change of this size in a layer. */
-#define BLURRED 0.2
 
 struct comparison {
     const struct rw_compared *sides;
@@ -157,7 +153,7 @@ static void note_common_change(struct comparison *comparison, bool kernels)
         const Rw__Change *part = comparison->diff->parts[i];
         if (!part->has_common_change || is(part->kind, "kernel") != kernels)
             continue;
-        if (fabs(part->common_change) >= NOTABLE && !is(part->status, "same"))
+        if (fabs(part->common_change) >= RW_NOTABLE && !is(part->status, "same"))
             NOTE(comparison,
                  "%s took %.0f%% %s all alike, as on a %s machine. The change of each is what it "
                  "has beyond that.",
@@ -174,7 +170,7 @@ static void note_blurred_parts(struct comparison *comparison)
     size_t count = 0;
     for (size_t i = 0; i < comparison->diff->n_parts; i++) {
         const Rw__Change *part = comparison->diff->parts[i];
-        if (!is(part->kind, "layer") || !is(part->status, "same") || part->noise < BLURRED)
+        if (!is(part->kind, "layer") || !is(part->status, "same") || part->noise < RW_BLURRED)
             continue;
         count++;
         largest = largest && largest->before_s > part->before_s ? largest : part;
@@ -184,7 +180,7 @@ static void note_blurred_parts(struct comparison *comparison)
              "A change of %.0f%% would not show in %zu layer time%s, such as %s. A quieter machine "
              "or "
              "more steps would lower their noise.",
-             100 * BLURRED, count, rw_plural(count), largest->label);
+             100 * RW_BLURRED, count, rw_plural(count), largest->label);
 }
 
 static void add_notes(struct comparison *comparison)
@@ -216,139 +212,6 @@ static void add_notes(struct comparison *comparison)
     note_side(comparison, 1);
 }
 
-static int severity_in(const char *severity)
-{
-    return severity ? rw_severity_parse(severity) : -1;
-}
-
-static char *say_change(struct rw_draft *draft, const Rw__Change *change)
-{
-    double common = change->common_change;
-    const char *others = fabs(common) < NOTABLE
-                             ? ""
-                             : rw_draft_text(draft, ", while other parts take %.0f%% %s",
-                                             100 * fabs(common), common > 0 ? "longer" : "less");
-    /* The layers of a sequence have numbers for names. */
-    const char *sort =
-        is(change->kind, "layer") && isdigit((unsigned char)*change->label) ? "layer " : "";
-    return rw_draft_text(draft, "%s%s is %.0f%% %s (%s, and was %s%s)", sort, change->label,
-                         100 * fabs(change->change), change->status,
-                         rw_say_seconds(change->after_s).text,
-                         rw_say_seconds(change->before_s).text, others);
-}
-
-static char *join(struct rw_draft *draft, char *list, char *item)
-{
-    return list ? rw_draft_text(draft, "%s; %s", list, item) : item;
-}
-
-/* The step, the worst part and the worst fault, of those that count. Returns the worst severity. */
-static int list_regressions(struct comparison *comparison, char **list)
-{
-    struct rw_draft *draft = comparison->draft;
-    const Rw__Diff *diff = comparison->diff;
-    int worst = -1;
-    for (size_t i = 0; i < diff->n_step; i++) {
-        if (severity_in(diff->step[i]->severity) >= RW_MEDIUM && !*list)
-            *list = say_change(draft, diff->step[i]);
-        worst = (int)rw_max(worst, severity_in(diff->step[i]->severity));
-    }
-    const Rw__Change *first = NULL;
-    size_t causes = 0;
-    for (size_t i = 0; i < diff->n_parts; i++) {
-        const Rw__Change *part = diff->parts[i];
-        bool counts = severity_in(part->severity) >= RW_MEDIUM;
-        first = first || !counts ? first : part;
-        causes += counts && !part->follows;
-        worst = (int)rw_max(worst, severity_in(part->severity));
-    }
-    if (first)
-        *list = join(draft, *list, say_change(draft, first));
-    if (causes > 1)
-        *list = rw_draft_text(draft, "%s, and %zu more part%s too", *list, causes - 1,
-                              rw_plural(causes - 1));
-    const Rw__DiffFault *fault = NULL;
-    for (size_t i = 0; i < diff->n_faults; i++) {
-        /* A finding says more than the exit status that it led to. */
-        if (severity_in(diff->faults[i]->severity) >= RW_MEDIUM &&
-            (!fault || (is(fault->kind, "exit_status") &&
-                        severity_in(diff->faults[i]->severity) == RW_CRITICAL)))
-            fault = diff->faults[i];
-        worst = (int)rw_max(worst, severity_in(diff->faults[i]->severity));
-    }
-    if (fault)
-        *list = join(draft, *list, fault->title);
-    return worst;
-}
-
-static const Rw__Parting *first_parting(const Rw__Diff *diff)
-{
-    const Rw__Parting *first = NULL;
-    for (size_t i = 0; i < diff->n_values; i++)
-        if (diff->values[i]->has_first_step &&
-            (!first || diff->values[i]->first_step < first->first_step))
-            first = diff->values[i];
-    return first;
-}
-
-static char *say_no_regression(struct comparison *comparison, const char **verdict)
-{
-    struct rw_draft *draft = comparison->draft;
-    const Rw__Diff *diff = comparison->diff;
-    const Rw__Change *step = diff->n_step && diff->step[0]->has_noise ? diff->step[0] : NULL;
-    size_t judged = 0, changed = 0;
-    for (size_t i = 0; i < diff->n_parts; i++) {
-        judged += diff->parts[i]->has_noise != 0;
-        changed += diff->parts[i]->has_noise && !is(diff->parts[i]->status, "same");
-    }
-    *verdict = step || judged ? "no_regression" : "insufficient_data";
-    if (!step && !judged)
-        return rw_draft_text(draft, "Cannot tell: the runs have too little in common that was "
-                                    "timed often enough.");
-    char *text = rw_draft_text(draft, "No regression: the step could not be compared");
-    if (step && is(step->status, "same"))
-        text = rw_draft_text(draft,
-                             "No regression: the step takes %s, and took %s, which is within the "
-                             "noise of %.0f%%",
-                             rw_say_seconds(step->after_s).text,
-                             rw_say_seconds(step->before_s).text, 100 * step->noise);
-    if (step && is(step->status, "same") && log1p(step->change) > comparison->leeway.machine &&
-        comparison->leeway.crowding > NOTABLE)
-        text = rw_draft_text(draft,
-                             "%s. That is wide as ranks waited longer for cores, which other "
-                             "programs may have taken",
-                             text);
-    if (step && !is(step->status, "same"))
-        text = rw_draft_text(draft, "No regression: %s", say_change(draft, step));
-    if (!judged)
-        return rw_draft_text(draft, "%s.", text);
-    return rw_draft_text(draft, "%s. %zu of %zu part%s changed.", text, changed, judged,
-                         rw_plural(judged));
-}
-
-static void conclude(struct comparison *comparison)
-{
-    struct rw_draft *draft = comparison->draft;
-    Rw__Diff *diff = comparison->diff;
-    char *list = NULL;
-    int worst = list_regressions(comparison, &list);
-    const char *verdict = "regression";
-    diff->summary = list ? rw_draft_text(draft, "Regression: %s.", list)
-                         : say_no_regression(comparison, &verdict);
-    diff->verdict = rw_draft_text(draft, "%s", verdict);
-
-    /* Runs with different seeds part at once, and both are healthy. */
-    const Rw__Parting *parting = first_parting(diff);
-    if (parting) {
-        worst = (int)rw_max(worst, RW_LOW);
-        diff->summary =
-            rw_draft_text(draft, "%s The %s part%s at step %" PRIu64 ".", diff->summary,
-                          parting->kind, is(parting->kind, "loss") ? "s" : "", parting->first_step);
-    }
-    if (worst >= 0)
-        diff->severity = rw_draft_text(draft, "%s", rw_severity_names[worst]);
-}
-
 const Rw__Diff *rw_compare(const struct rw_compared runs[2], struct rw_draft *draft)
 {
     Rw__Diff *diff = rw_draft_message(draft, &rw__diff__descriptor);
@@ -362,6 +225,6 @@ const Rw__Diff *rw_compare(const struct rw_compared runs[2], struct rw_draft *dr
     add_notes(&comparison);
     rw_values_compare(&runs[0].run->values, &runs[1].run->values,
                       runs[0].run->ranks == runs[1].run->ranks, draft, diff);
-    conclude(&comparison);
+    rw_conclude_diff(comparison.leeway, draft, diff);
     return diff;
 }

@@ -362,3 +362,40 @@ void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struc
     free(court.entries);
     free(court.scratch);
 }
+
+/* What a region that only one run has adds to a step; 0 if one around it counts already. */
+static double added_ns(struct rw_run *const runs[2], const struct rw_pair *pair)
+{
+    bool added = pair->judgement.outcome == RW_ADDED;
+    const struct rw_run_part *part = pair->parts[added];
+    if (part->parent && !rw_map_get(&runs[!added]->part_index, part->parent->key))
+        return 0;
+    return part->per_step * (added ? exp(pair->judgement.after) : -exp(pair->judgement.before));
+}
+
+struct rw_leeway rw_leeway_of_step(struct rw_run *const runs[2], struct rw_leeway leeway,
+                                   const struct rw_pair *pairs, size_t count)
+{
+    double *changes = rw_calloc(count + 1, sizeof(*changes)), new_ns = 0;
+    size_t witnesses = 0;
+    for (const struct rw_pair *pair = pairs; pair < pairs + count; pair++) {
+        const struct rw_run_part *part = pair->parts[pair->parts[0] == NULL];
+        if (part->family != RW_FAMILY_HOST || part->erratic)
+            continue;
+        if (pair->judgement.outcome == RW_ADDED || pair->judgement.outcome == RW_REMOVED)
+            new_ns += added_ns(runs, pair);
+        else if (pair->judgement.outcome != RW_UNJUDGED)
+            changes[witnesses++] = rw_level_of(&pair->parts[1]->samples, RW_ALL_RANKS).raw.middle -
+                                   rw_level_of(&pair->parts[0]->samples, RW_ALL_RANKS).raw.middle;
+    }
+    struct rw_judgement step = rw_judge_step(runs, leeway);
+    if (witnesses >= FEWEST_WITNESSES && step.change > 0 &&
+        new_ns >= (exp(step.after) - exp(step.before)) / 2) {
+        double common = rw_median(changes, witnesses);
+        double scatter = rw_spread(changes, witnesses, common);
+        leeway.machine = fmin(leeway.machine,
+                              RW_PACED_LEEWAY + (1 + UNEVEN) * fmax(0, common) + RW_SURE * scatter);
+    }
+    free(changes);
+    return leeway;
+}

@@ -16,4 +16,9 @@ struct rw_pair {
 void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struct rw_pair *pairs,
                     size_t count);
 
+/* The leeway of the step. It is narrower where new regions explain a longer step, and the regions
+ * that both runs have show that the machine does not. */
+struct rw_leeway rw_leeway_of_step(struct rw_run *const runs[2], struct rw_leeway leeway,
+                                   const struct rw_pair *pairs, size_t count);
+
 #endif

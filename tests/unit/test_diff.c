@@ -23,10 +23,12 @@ struct job {
     double factor;
     int only_rank; /* plus 1 */
     int from_step;
-    bool sleeps;   /* in its data loading, which the machine then does not change */
-    bool asleep;   /* all its work is, and the agent sees that */
-    double queued; /* share of the time without a core */
-    bool extra;    /* it has one more layer */
+    bool sleeps;     /* in its data loading, which the machine then does not change */
+    bool asleep;     /* all its work is, and the agent sees that */
+    double queued;   /* share of the time without a core */
+    bool extra;      /* it has one more layer */
+    double extra_ms; /* of one more, outside the passes */
+    double noise;    /* of each layer, on top of the usual */
     double transfer_ms;
     int parts_at; /* the loss is a little off from this step on */
     bool nan;     /* or is no number */
@@ -47,7 +49,7 @@ static void work(struct sim *sim, const struct job *job, int rank, enum rw_name_
         ms *= job->factor;
     if (job->wander > 0 && random_uniform(&sim->random) < 0.03) /* it loses its core */
         ms += 4 * random_uniform(&sim->random);
-    sim_region(sim, rank, kind, name, ms, 0.03);
+    sim_region(sim, rank, kind, name, ms, 0.03 + job->noise);
 }
 
 static void play_step(struct sim *sim, const struct job *job, int rank, double pace)
@@ -68,6 +70,8 @@ static void play_step(struct sim *sim, const struct job *job, int rank, double p
     if (job->extra)
         work(sim, job, rank, RW_NAME_LAYER, "adapter", 0.1 * pace);
     sim_end(sim, rank);
+    if (job->extra_ms > 0)
+        work(sim, job, rank, RW_NAME_LAYER, "head", job->extra_ms * pace);
     work(sim, job, rank, RW_NAME_BACKWARD, "backward", 20 * pace);
     int step = (int)sim->ranks[rank].step;
     bool off = job->parts_at && step >= job->parts_at && rank == 1;
@@ -196,8 +200,8 @@ static void a_layer_can_be_slower_on_one_rank_or_in_most_steps(void **state)
 static void a_change_to_most_layers_is_not_put_on_the_rest(void **state)
 {
     (void)state;
-    expect(compare(JOB(1), JOB(1, .slow = "mlp", .factor = 0.8)), "no_regression", "");
-    expect(compare(JOB(1), JOB(1, .slow = "mlp", .factor = 0.4)), "no_regression", "");
+    assert_null(compare(JOB(1), JOB(1, .slow = "mlp", .factor = 0.8))->severity);
+    assert_null(compare(JOB(1), JOB(1, .slow = "mlp", .factor = 0.4))->severity);
     expect(compare(JOB(1), JOB(1, .slow = "norm", .factor = 1.2)), "regression", "norm forward");
 }
 
@@ -217,8 +221,8 @@ static void the_steps_noise_follows_what_paces_the_job(void **state)
            "the median step");
     expect(compare(JOB(1, .queued = 0.01), JOB(1, .queued = 0.01, .machine = 1.1)), "no_regression",
            "");
-    expect(compare(JOB(1, .queued = 0.01), JOB(1, .queued = 0.5, .machine = 2)), "no_regression",
-           "other programs");
+    expect(compare(JOB(1, .queued = 0.01), JOB(1, .queued = 0.5, .machine = 2)),
+           "insufficient_data", "other programs");
     expect(compare(JOB(1, .queued = 0.5), JOB(1, .queued = 0.5, .machine = 2)), "regression", "");
 }
 
@@ -243,6 +247,31 @@ static void runs_may_differ_in_ranks_and_parts(void **state)
     diff = compare(JOB(1, .extra = true), JOB(1, .ranks = 6, .slow = "0.mlp", .factor = 1.2));
     expect(diff, "regression", "blocks.0.mlp");
     assert_string_equal(part(diff, "adapter")->status, "removed");
+}
+
+static void new_layers_count_if_the_old_ones_clear_the_machine(void **state)
+{
+    (void)state;
+    expect(compare(JOB(1), JOB(1, .extra_ms = 7)), "regression", "new parts such as head");
+    expect(compare(JOB(1), JOB(1, .extra_ms = 0.5, .machine = 1.25)), "no_regression", "");
+    expect(compare(JOB(1, .extra_ms = 7), JOB(1)), "no_regression", "");
+}
+
+static void layers_too_noisy_to_show_a_change_are_no_pass(void **state)
+{
+    (void)state;
+    const Rw__Diff *diff =
+        compare(JOB(1, .steps = 12, .noise = 0.3), JOB(1, .steps = 12, .noise = 0.3));
+    expect(diff, "insufficient_data", "Cannot tell: a change of 20% would not show");
+    assert_null(diff->severity);
+}
+
+static void a_layer_that_did_not_follow_a_faster_machine_is_explained(void **state)
+{
+    (void)state;
+    const Rw__Diff *diff = compare(JOB(1), JOB(1, .machine = 0.8, .slow = "1.mlp", .factor = 1.25));
+    expect(diff, "regression", "slower than expected (its ");
+    expect(diff, "regression", "the other parts take 20% less");
 }
 
 static void too_few_steps_are_not_judged(void **state)
@@ -303,6 +332,9 @@ int main(void)
         cmocka_unit_test(the_steps_noise_follows_what_paces_the_job),
         cmocka_unit_test(a_collective_counts_by_what_it_costs),
         cmocka_unit_test(runs_may_differ_in_ranks_and_parts),
+        cmocka_unit_test(new_layers_count_if_the_old_ones_clear_the_machine),
+        cmocka_unit_test(layers_too_noisy_to_show_a_change_are_no_pass),
+        cmocka_unit_test(a_layer_that_did_not_follow_a_faster_machine_is_explained),
         cmocka_unit_test(too_few_steps_are_not_judged),
         cmocka_unit_test(the_loss_parts_at_the_exact_step),
         cmocka_unit_test(lost_readings_are_no_difference),
