@@ -114,6 +114,8 @@ static void draw_chunk(const struct rw_scene_batch *batch, const struct rw_map *
     for (int i = 0; row && i < count; i++) {
         if (!is_known(&events[i]) || continues(&events[i], i ? &events[i - 1] : NULL))
             continue;
+        if (events[i].kind != RW_KIND_POLL && !(events[i].flags & RW_FLAG_FAILED))
+            rw_scene_moved(batch, (int64_t)events[i].end);
         struct rw_bar *bar = make_bar(batch, groups, &events[i], false);
         if (!bar)
             continue;

@@ -21,6 +21,7 @@ static void draw_regions(const struct rw_scene_batch *batch, const Rw__Regions *
         const struct rw_scene_name *name = rw_map_get(&batch->names, regions->names[i]);
         struct rw_extent own = {(int64_t)((end - regions->durations[i]) << shift),
                                 (int64_t)(end << shift)};
+        rw_scene_moved(batch, own.end_ns);
         struct rw_bar *bar = name ? rw_scene_bar(batch, name->text, own, true, 2) : NULL;
         if (!bar)
             continue;
@@ -38,8 +39,13 @@ static void draw_step(const struct rw_scene_batch *batch, const Rw__Step *step)
 {
     struct rw_row *row =
         rw_scene_row(batch->trace, batch->rank, batch->rank->track, RW_SHELF_STEPS, "steps", 0);
-    if (!row || step->unseen || !rw_cut_has_step(batch->trace->cut, step->number) ||
+    if (!row || step->unseen ||
         ((uint64_t)step->duration_ns | (uint64_t)step->end_ns) >= RW_MAX_TIME_NS)
+        return;
+    rw_scene_moved(batch, step->end_ns);
+    batch->rank->last_step = (struct rw_boundary){
+        .time_ns = rw_place(batch->arrival->placement, step->end_ns), .step = step->number};
+    if (!rw_cut_has_step(batch->trace->cut, step->number))
         return;
     char name[32];
     snprintf(name, sizeof(name), "step %" PRIu64, step->number);

@@ -30,6 +30,12 @@ struct rw_row *rw_scene_thread(const struct rw_scene_batch *batch, uint32_t thre
                         device ? "calls on the GPU" : name, thread);
 }
 
+void rw_scene_moved(const struct rw_scene_batch *batch, int64_t own_ns)
+{
+    batch->rank->moved_ns =
+        rw_max(batch->rank->moved_ns, rw_place(batch->arrival->placement, own_ns));
+}
+
 void rw_scene_widen(struct rw_trace *trace, struct rw_extent extent)
 {
     if (!trace->drawn.end_ns || extent.begin_ns < trace->drawn.begin_ns)

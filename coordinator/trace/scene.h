@@ -20,6 +20,8 @@ struct rw_scene_rank {
     uint64_t track;
     struct rw_extent shown;
     int64_t step_end_ns; /* its latest, on its host's clock */
+    struct rw_boundary last_step;
+    int64_t moved_ns; /* when it last ended a call, region or step, shown or not */
     RW_VECTOR(struct rw_row *) rows;
     struct rw_map row_index;
     struct rw_map calls; /* bars that the model has yet to account for */
@@ -86,6 +88,9 @@ struct rw_bar *rw_scene_bar(const struct rw_scene_batch *batch, const char *name
 /* The aligned time for a host's, or 0 if it is not shown. */
 int64_t rw_scene_moment(const struct rw_scene_batch *batch, int64_t own_ns);
 
+/* Says that the rank ended something at this time of its host's. */
+void rw_scene_moved(const struct rw_scene_batch *batch, int64_t own_ns);
+
 void rw_scene_widen(struct rw_trace *trace, struct rw_extent extent);
 
 struct rw_scene_rank *rw_scene_rank_of(const struct rw_trace *trace, uint32_t attempt,
@@ -102,6 +107,9 @@ void rw_draw_notes(const struct rw_scene_batch *batch);
 
 /* devices.c */
 void rw_draw_devices(const struct rw_scene_batch *batch);
+
+/* unfinished.c */
+void rw_draw_unfinished(struct rw_trace *trace, const struct rw_attempt *attempt);
 
 /* markers.c */
 void rw_draw_standings(struct rw_trace *trace, const struct rw_attempt *attempt);

@@ -163,8 +163,11 @@ struct rw_model_listener rw_trace_listener(struct rw_trace *trace)
 static void finish_rank(struct rw_trace *trace, struct rw_scene_rank *rank)
 {
     struct rw_row *row = rw_row_create(&trace->packets, rank->track, "in flight", 1); /* on top */
-    for (size_t i = 0; i < rank->in_flight.count; i++)
+    for (size_t i = 0; i < rank->in_flight.count; i++) {
+        /* Those from a finding have only aligned times. */
+        rank->in_flight.items[i]->own = rank->in_flight.items[i]->aligned;
         rw_row_add(row, rank->in_flight.items[i]);
+    }
     trace->left_out += rw_row_finish(row);
     for (size_t i = 0; i < rank->rows.count; i++)
         trace->left_out += rw_row_finish(rank->rows.items[i]);
@@ -180,6 +183,8 @@ uint64_t rw_trace_finish(struct rw_trace *trace, const struct rw_model *model)
     for (size_t i = 0; model && i < model->attempts.count; i++)
         if (rw_is_untimed(model->attempts.items[i]) && model->imported)
             rw_draw_standings(trace, model->attempts.items[i]);
+        else
+            rw_draw_unfinished(trace, model->attempts.items[i]);
     rw_draw_findings(trace);
     for (size_t i = 0; i < trace->attempts.count; i++) {
         struct rw_scene_attempt *scene = &trace->attempts.items[i];
