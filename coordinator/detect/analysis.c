@@ -291,6 +291,9 @@ static bool replicas_compared(const Rw__Report *report)
 static void conclude(struct rw_draft *draft)
 {
     Rw__Report *report = draft->report;
+    int status = report->job->exit_status;
+    const char *ending =
+        status ? rw_draft_text(draft, " The job exited with status %d.", status) : "";
     const char *obstacle = report->job->ranks_seen ? NULL : "No rank was seen.";
     for (size_t i = report->n_gaps; i-- > 0;)
         if (report->gaps[i]->limits_verdict)
@@ -302,21 +305,26 @@ static void conclude(struct rw_draft *draft)
         findings += strcmp(report->findings[i]->kind, "bottleneck") != 0;
     if (findings) {
         report->verdict = rw_draft_text(draft, "findings");
-        report->summary = findings == 1
-                              ? rw_draft_text(draft, "1 finding: %s.", report->findings[0]->title)
-                              : rw_draft_text(draft, "%zu findings; the worst: %s.", findings,
-                                              report->findings[0]->title);
+        report->summary =
+            findings == 1
+                ? rw_draft_text(draft, "1 finding: %s.%s", report->findings[0]->title, ending)
+                : rw_draft_text(draft, "%zu findings; the worst: %s.%s", findings,
+                                report->findings[0]->title, ending);
     } else if (obstacle) {
         report->verdict = rw_draft_text(draft, "insufficient_data");
-        report->summary = rw_draft_text(draft, "Cannot tell. %s", obstacle);
+        report->summary = rw_draft_text(draft, "Cannot tell. %s%s", obstacle, ending);
     } else {
         report->verdict = rw_draft_text(draft, "healthy");
-        report->summary =
-            rw_draft_text(draft,
-                          "Healthy: no straggler among %u ranks in %" PRIu64
-                          " steps. They compute for %.0f%% of their time.%s",
-                          report->job->ranks_seen, report->job->steps, 100 * compute_share(report),
-                          replicas_compared(report) ? " Their replicas agree." : "");
+        const char *lead =
+            status
+                ? rw_draft_text(draft, "The job exited with status %d: see its log. It had", status)
+                : "Healthy:";
+        report->summary = rw_draft_text(draft,
+                                        "%s no straggler among %u ranks in %" PRIu64
+                                        " steps. They compute for %.0f%% of their time.%s",
+                                        lead, report->job->ranks_seen, report->job->steps,
+                                        100 * compute_share(report),
+                                        replicas_compared(report) ? " Their replicas agree." : "");
     }
 }
 

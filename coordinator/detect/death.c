@@ -89,8 +89,11 @@ bool rw_some_have_died(const struct rw_tracker *tracker, const struct rw_model *
 static bool gave_up(const struct rw_track *track)
 {
     int signal = signal_of(&track->end);
-    return track->failure.kind ||
-           (rw_may_wait(track) && !track->end.aborted && (signal == 0 || signal == SIGABRT));
+    /* After an exception, mpi4py waits for the others in MPI_Finalize. */
+    const struct rw_act *call = rw_present_call(track);
+    bool leaving = track->end.error && call && call->op == RW_OP_FINALIZE;
+    return track->failure.kind || (rw_may_wait(track) && !leaving && !track->end.aborted &&
+                                   (signal == 0 || signal == SIGABRT));
 }
 
 /* A rank closes its connections as it finalizes, before it exits. */

@@ -45,7 +45,7 @@ static const char *suggest(const Rw__Finding *finding, bool on_gpu)
         return "see what it is stuck on there, such as a data loader, a lock or a file system; if "
                "it is only slow, as in a checkpoint, raise --hang-timeout";
     if (culprit->state && strcmp(culprit->state, "stopped") == 0)
-        return "find out what stopped it; `kill -CONT` with its pid, on its host, lets it go on";
+        return "find out what stopped it, such as a user's signal or the scheduler";
     return on_gpu
                ? "look for CUDA errors in its log and for Xid messages in its host's dmesg; if "
                  "the GPU is sound, look for a kernel that never ends"

@@ -48,6 +48,13 @@ static void tell_cleared(const struct rw_watch *watch, Rw__Finding *finding, str
         RW_SET(finding, last_step, finding->first_step);
 }
 
+static bool can_be_continued(const Rw__Finding *finding)
+{
+    const Rw__HangReport *hang = finding->hang;
+    const char *state = hang->n_culprits ? hang->culprits[0]->state : NULL;
+    return !hang->aborted && !hang->cleared && state && strcmp(state, "stopped") == 0;
+}
+
 static void tell_episode(const struct rw_watch *watch, const struct rw_standstill *episode,
                          Rw__Finding *finding, struct rw_draft *draft)
 {
@@ -59,6 +66,10 @@ static void tell_episode(const struct rw_watch *watch, const struct rw_standstil
     RW_SET(hang, duration_s, rw_seconds((double)(episode->until_ns - episode->began_ns)));
     RW_SET(hang, timeout_s, rw_seconds((double)episode->timeout_ns));
     RW_SET(hang, aborted, watch->aborted && !episode->cleared);
+    if (can_be_continued(finding))
+        finding->suggestion =
+            rw_draft_text(draft, "%s; `kill -CONT` with its pid, on its host, lets it go on",
+                          finding->suggestion);
     /* A job that hangs early has its steps counted only at its end. */
     if (!finding->has_first_step && !episode->cleared && watch->attempt->steps.count)
         RW_SET(finding, first_step, watch->attempt->steps.count);

@@ -61,10 +61,18 @@ static void put_job(const Rw__Report *report, FILE *out)
     fputs("</dl>\n", out);
 }
 
-static void put_verdict(const Rw__Report *report, FILE *out)
+/* The class that gives the headline its colour and sign. */
+static const char *tone_of(const Rw__Report *report)
 {
     bool found = strcmp(report->verdict, "findings") == 0 && report->n_findings;
-    rw_html_between("<header class=\"", found ? report->findings[0]->severity : report->verdict,
+    const char *tone = found ? report->findings[0]->severity : report->verdict;
+    bool mild = strcmp(tone, "healthy") == 0 || strcmp(tone, "low") == 0;
+    return mild && report->job->exit_status && !report->sweep ? "medium" : tone;
+}
+
+static void put_verdict(const Rw__Report *report, FILE *out)
+{
+    rw_html_between("<header class=\"", tone_of(report),
                     "\">\n<p class=\"origin\"><b>rankwatch</b> ", out);
     if (report->job->command)
         rw_html_between("<code>", report->job->command, "</code>", out);

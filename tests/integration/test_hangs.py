@@ -23,6 +23,7 @@ from product import (
     workload,
 )
 from pytorch import NEEDS_PYTORCH
+from timelines import timeline
 
 ENDINGS = ("hang", "desync", "rank_died")
 thorough = pytest.mark.thorough
@@ -56,11 +57,16 @@ def test_abort_reports_a_stopped_rank_and_leaves_no_process(out):
     hang = the_one(done, "hang", "stopped", [1])["hang"]
     assert (hang["aborted"], hang["cleared"], hang["timeout_s"]) == (True, False, 1)
     assert hang["culprits"][0]["state"] == "stopped"
+    assert "kill -CONT" not in endings(done)[0]["suggestion"]
+    assert done.report["summary"].endswith("The job exited with status 124.")
     assert sorted((wait["ranks"], wait["waits_for"]) for wait in hang["waits"]) == [
         ("0", "1"),
         ("2", "1"),
     ]
     assert not Path("went_on").exists()
+    drawn = timeline(out)
+    assert drawn.named("stopped (holds up the job)", "rank 1", "in flight")
+    assert [item for item in drawn.slices if item["name"].endswith("(unfinished)")]
     assert_all_end(pids)
     replayed = call(RANKWATCH, "report", out, "--format", "json").stdout
     assert replayed == (out / "report.json").read_text()
@@ -79,6 +85,33 @@ def test_the_first_to_die_is_named_with_its_signal(out):
     finding = the_one(done, "rank_died", None, [1])
     assert done.status == 128 + signal.SIGKILL
     assert "SIGKILL" in finding["description"]
+
+
+RAISING_JOB = """
+import sys
+from mpi4py import MPI
+
+MPI.COMM_WORLD.Barrier()
+if sys.argv[1] in ("all", str(MPI.COMM_WORLD.rank)):
+    raise OSError("No space left on device")
+MPI.COMM_WORLD.Barrier()
+sys.exit(3)
+"""
+
+
+@plain_only
+@pytest.mark.parametrize(
+    "who", ["all", pytest.param("1", marks=thorough), pytest.param("none", marks=thorough)]
+)
+def test_an_exception_in_mpi4py_is_a_death_and_a_status_is_not(out, who):
+    python = "/usr/bin/python3"
+    if call(python, "-c", "import mpi4py").returncode:
+        pytest.skip("mpi4py is not installed")
+    done = run(out, [*mpirun(2), python, "-c", RAISING_JOB, who], ABORT if who == "1" else ())
+    deaths = [finding for finding in endings(done) if finding["kind"] == "rank_died"]
+    assert [death["ranks"] for death in deaths] == {"all": [[]], "1": [[1]], "none": []}[who]
+    assert all("OSError" in death["description"] for death in deaths)
+    assert f"exited with status {done.status}" in done.report["summary"]
 
 
 def test_a_mismatch_that_crashes_is_a_desync_and_no_death(out):

@@ -336,6 +336,17 @@ static void ranks_that_all_raise_one_error_are_not_named(void **state)
     assert_says(assert_finding(end_job(40), "rank_died", 0)->description, "KeyError");
 }
 
+static void a_status_alone_is_no_death_and_is_in_the_summary(void **state)
+{
+    (void)state;
+    begin(TIMEOUT_MS, 0, STEPS);
+    sim->exit_status = 7;
+    const Rw__Report *report = sim_report(sim);
+    assert_string_equal(report->verdict, "healthy");
+    assert_says(report->summary, "The job exited with status 7");
+    assert_null(strstr(report->summary, "Healthy"));
+}
+
 static void a_rank_whose_call_failed_is_not_named_for_a_silent_one(void **state)
 {
     (void)state;
@@ -390,6 +401,7 @@ int main(void)
         TEST(the_first_to_die_is_named_though_the_rest_follow_at_once),
         TEST(a_death_needs_neither_its_own_status_nor_the_jobs),
         TEST(ranks_that_all_just_leave_a_job_with_no_status_have_not_died),
+        TEST(a_status_alone_is_no_death_and_is_in_the_summary),
         TEST(a_job_that_is_stopped_as_a_whole_has_no_death),
         TEST(ranks_that_all_raise_one_error_are_not_named),
         TEST(a_rank_whose_call_failed_is_not_named_for_a_silent_one),

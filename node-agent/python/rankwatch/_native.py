@@ -160,3 +160,15 @@ def notice(sentence: str) -> None:
     if sentence not in _said:
         _said.add(sentence)
         lib.rw_capture_notice(NOTICE_REDUCED, text(sentence))
+
+
+def tell_error(error: BaseException) -> None:
+    """The place is the innermost line outside installed packages."""
+    place, link = "", error.__traceback__
+    while link is not None:
+        file = link.tb_frame.f_code.co_filename
+        if "-packages/" not in file and "/lib/python" not in file and "/rankwatch/_" not in file:
+            place = f" at {os.path.basename(file)}:{link.tb_lineno}"
+        link = link.tb_next
+    words = next((word for word in error.args if isinstance(word, str)), "").partition("\n")[0]
+    lib.rw_capture_failing(text(f"{type(error).__name__}{place}{words and ': '}{words}"))

@@ -77,23 +77,11 @@ def _collect() -> None:
 
 
 @feature
-def _tell_error(error: BaseException) -> None:
-    """The place is the innermost line outside installed packages."""
-    place, link = "", error.__traceback__
-    while link is not None:
-        file = link.tb_frame.f_code.co_filename
-        if "-packages/" not in file and "/lib/python" not in file and "/rankwatch/_" not in file:
-            place = f" at {os.path.basename(file)}:{link.tb_lineno}"
-        link = link.tb_next
-    words = next((word for word in error.args if isinstance(word, str)), "").partition("\n")[0]
-    lib.rw_capture_failing(_native.text(f"{type(error).__name__}{place}{words and ': '}{words}"))
-
-
 def _at_exit() -> None:
     if state.thread is not None:
         error = getattr(sys, "last_value", None)  # which an uncaught exception sets
         if error is not None:
-            _tell_error(error)
+            _native.tell_error(error)
         _collect()
         gpus.look_at_memory(True)
         if error is None:
