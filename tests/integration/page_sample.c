@@ -1,5 +1,6 @@
 /* Prints the report.html of a simulated training job: page_sample JOB [RANKS [STEPS]].
- * JOB is healthy, straggler, divergence or hang; dense, which is a noisy straggler with random
+ * JOB is healthy, straggler, divergence or hang; two, in which one rank diverges and the next is
+ * slow; dense, which is a noisy straggler with random
  * figures for all that a job on GPUs reports; or hostile, which is that with a divergence, and with
  * markup in all its text. Past 64 ranks a step is only work and one all-reduce. */
 #include "format.h"
@@ -23,11 +24,12 @@ struct job {
     double noise;
     bool slow;
     bool diverges;
+    int slow_offset; /* from the culprit to the rank that is slow */
 };
 
 static double slowness(struct job job, int rank, int step)
 {
-    return job.slow && rank == job.culprit && step >= job.onset;
+    return job.slow && rank == job.culprit + job.slow_offset && step >= job.onset;
 }
 
 static void run_pass(struct sim *sim, struct job job, int rank, int step, bool backward)
@@ -178,11 +180,13 @@ int main(int argc, char **argv)
     const char *name = argc > 1 ? argv[1] : "";
     bool hostile = strcmp(name, "hostile") == 0, hangs = strcmp(name, "hang") == 0;
     bool dense = hostile || strcmp(name, "dense") == 0;
+    bool two = strcmp(name, "two") == 0;
     struct job job = {.ranks = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 8,
                       .steps = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 120,
                       .noise = dense ? 0.15 : 0.02,
-                      .slow = dense || strcmp(name, "straggler") == 0,
-                      .diverges = hostile || strcmp(name, "divergence") == 0};
+                      .slow_offset = two,
+                      .slow = dense || two || strcmp(name, "straggler") == 0,
+                      .diverges = hostile || two || strcmp(name, "divergence") == 0};
     if (job.ranks < 2 || job.steps < 1 ||
         !(job.slow || job.diverges || hangs || strcmp(name, "healthy") == 0)) {
         fputs("usage: page_sample JOB [RANKS [STEPS]]\n", stderr);

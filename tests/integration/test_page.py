@@ -1,12 +1,14 @@
 """report.html, in headless Chromium."""
 
 import functools
+import re
 import subprocess
 
 import pytest
 
 from browser import Browser, skip_reason
 from product import BUILD, mpirun, run, workload
+from timelines import imported_job
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(skip_reason()), reason=skip_reason() or "")]
 
@@ -125,6 +127,22 @@ def test_a_divergence_shows_the_vote(page, sample):
     assert "diverged: step 40" in text(page, "#training .pair svg")
 
 
+@pytest.mark.thorough
+def test_of_two_ranks_the_one_that_waits_is_not_left_out(page, out):
+    """Rank 1 of 2 is 5 ms late, so the median rank waits half of that."""
+    page.open(imported_job(out, ranks=2, steps=100, slow=(1, 5)) / "report.html")
+    assert "ms for rank 1." in text(page, "#timeline figcaption")
+    page.all("#steps .frame")[-1].send_keys(DOWN, DOWN, DOWN, END)
+    assert re.search(r"wait\D+2\.[45]\d* ms", text(page, "#tip")), text(page, "#tip")
+
+
+@pytest.mark.thorough
+def test_a_finding_marks_only_its_own_culprits(page, sample):
+    page.open(sample("two"))
+    assert page.texts("#finding-0 button.culprit") == ["5", "5"]
+    assert page.texts("#finding-1 text.culprit") == ["▶ rank 6"]
+
+
 def test_a_hang_shows_who_waits_for_whom_and_the_stack(page, sample):
     page.open(sample("hang"))
     assert page.texts("#finding-0 text.on-differs") == ["5"]
@@ -176,8 +194,10 @@ def test_findings_need_no_script(page, sample):
 
 def test_a_run_leaves_a_page(page, out):
     job = [*mpirun(2), *workload(ms=5, steps=30), MARKUP + "\n\x1b[2J\udcff"]
-    done = run(out, job)
+    done = run(out, ["sh", "-c", '"$@"; exit 7', "sh", *job])
     page.open(out / "report.html")
+    assert "exited with status 7" in text(page, "h1")
+    assert not page.all("header.healthy")
     assert text(page, "h1") == done.report["summary"]
     assert MARKUP in text(page, ".origin")
     assert page.texts("#ranks tbody td:first-child") == ["0", "1"]

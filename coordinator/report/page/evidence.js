@@ -120,7 +120,8 @@ const EVIDENCE = new Map(
 );
 
 function illustrate(card, finding) {
-  const attempt = attemptOf(finding.attempt);
+  // Its pictures mark its own culprits, and not those of other findings.
+  const attempt = { ...attemptOf(finding.attempt), culprits: new Set(finding.ranks) };
   const make = EVIDENCE.get(finding.kind) ?? (finding.hang && hangEvidence);
   const nodes = (make?.(attempt, finding) ?? []).flat().filter(Boolean);
   card.querySelector(".culprits")?.replaceChildren(rankButtons(attempt, finding.ranks));

@@ -37,7 +37,8 @@ function columnMedian(map, key, column) {
   let count = 0;
   for (let at = column; at < cells.length; at += map.step_s.length)
     if (cells[at] !== map.unknown) values[count++] = cells[at];
-  return values.subarray(0, count).sort()[(count - 1) >> 1] / map.whole;
+  const sorted = values.subarray(0, count).sort();
+  return (sorted[(count - 1) >> 1] + sorted[count >> 1]) / 2 / map.whole;
 }
 
 function readHeat(map) {

@@ -119,12 +119,20 @@ function sayWaits(timeline, awaited, whole) {
   const most = awaited.find((entry) => entry.rank === timeline.rank) ?? awaited[0];
   const share = most && most.ticks / most.waiters.length / timeline.ticks;
   if (!(share >= LEAST_ARROW_WAIT)) return "";
+  const own = sum(timeline.lanes.find((lane) => lane.rank === most.rank)?.wait ?? []) / timeline.ticks;
+  const time = (part) => saySeconds(part * timeline.duration_s);
+  if (own >= share && most.rank !== timeline.rank)
+    return (
+      `Ranks wait for each other in turn: rank ${most.rank}, which is waited for the most, ` +
+      `waits ${time(own)} itself. `
+    );
   const who = whole
     ? sayRanks(most.waiters, 3)
     : `${most.waiters.length} of the ${timeline.lanes.length} ranks kept`;
   return (
     `${capital(who)} waited ${most.waiters.length > 1 ? "on average " : ""}` +
-    `${saySeconds(share * timeline.duration_s)} for rank ${most.rank}. `
+    `${time(share)} for rank ${most.rank}` +
+    `${own >= share / 2 ? `, which waited ${time(own)} itself` : ""}. `
   );
 }
 
