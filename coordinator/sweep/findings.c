@@ -221,6 +221,8 @@ static bool was_missed(const struct rw_sweep *sweep, const struct rw_swept *host
     if (host->fitness[task].tries || rw_skips(sweep, task) || !rw_task_rules[task].strikes ||
         !sweep->cut_short)
         return false;
+    if (task == RW_TASK_GPU)
+        return host->hello->gpu_driver;
     if (rw_task_rules[task].paired && (!host->interface || sweep->hosts.count == 1))
         return false;
     return task < RW_TASK_NCCL_LOCAL || host->fitness[task - 1].grade == RW_SOUND;

@@ -219,6 +219,7 @@ Rw__ProbeHello *rw_hello(const char *command, int port, struct rw_arena *arena)
     hello.cores = processor.cores;
     hello.port = (uint32_t)port;
     hello.gpu_view = read_gpu_view(arena);
+    hello.has_gpu_driver = hello.gpu_driver = access("/dev/nvidiactl", F_OK) == 0;
     read_placement(&hello);
     read_network_setting(&hello, arena);
     read_interfaces(&hello, command, arena);

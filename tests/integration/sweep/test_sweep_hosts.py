@@ -65,7 +65,7 @@ def test_the_jobs_network_is_measured_unless_another_is_chosen(out, make_hosts):
     done = sweep_hosts(hosts, out, options=ONLY_NETWORK)
     assert (blamed(done), done.report["sweep"]["network"]) == ([("node2", "network")], JOB_SUBNET)
     done = sweep_hosts(hosts, out, options=[*ONLY_NETWORK, "--network", "eth0"])
-    assert done.report["verdict"] == "healthy"
+    assert done.report["verdict"] == "healthy", done.stdout
 
 
 @pytest.mark.thorough
