@@ -20,6 +20,7 @@
 #define HURRIED_HELP_NS (100 * RW_MS)
 
 #define SUMMARY_NS (5 * RW_SECOND)
+#define SUMMARY_ONE_IN 30 /* of the time, in a job so large that one takes long */
 
 struct item {
     struct item *next;
@@ -85,11 +86,13 @@ static void analyse(struct rw_analyst *analyst, const struct item *item)
     rw_live_update(analyst->live, analyst->analysis, item->time_ns);
 
     if (rw_journal_partial(analyst->journal) && item->time_ns >= analyst->summary_due_ns) {
-        analyst->summary_due_ns = item->time_ns + SUMMARY_NS;
+        int64_t cpu_ns = rw_clock_ns(CLOCK_THREAD_CPUTIME_ID);
         struct rw_draft draft;
         rw_draft_init(&draft);
         make_report(analyst, &draft);
         rw_draft_clear(&draft);
+        cpu_ns = rw_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+        analyst->summary_due_ns = item->time_ns + rw_max(SUMMARY_NS, SUMMARY_ONE_IN * cpu_ns);
     }
 }
 

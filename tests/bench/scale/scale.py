@@ -75,7 +75,7 @@ class Coordinator:
 def follow_live(arguments, scratch):
     out, said = scratch / "live", scratch / "said"
     job = [arguments.job, "play", *map(str, (arguments.ranks, arguments.steps, arguments.seed))]
-    argv = [arguments.rankwatch, "run", "-o", out, "--address", "127.0.0.1", "--max-journal", "1T"]
+    argv = [arguments.rankwatch, "run", "-o", out, "--address", "127.0.0.1"]
     with said.open("w") as stderr:
         run = subprocess.Popen([*argv, "--", *job], stdout=subprocess.PIPE, stderr=stderr)
     coordinator, announced = Coordinator(run.pid), []
