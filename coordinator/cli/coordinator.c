@@ -9,10 +9,13 @@
 #include "server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #define TICK_NS RW_SECOND
 
@@ -29,9 +32,17 @@
 #define CATCH_UP_NS (10 * RW_SECOND)
 #define LEAST_QUIET_NS (300 * RW_MS)
 
+/* With no tick for this long, the coordinator itself was stopped. */
+#define STALL_NS (4 * TICK_NS)
+
+/* The disk's room that is kept for the reports, and at most this part of what is free. */
+#define RESERVE_BYTES (8 << 20)
+#define RESERVE_ONE_IN 4
+
 struct coordinator {
     const struct rw_coordinator_plan *plan;
     int channel;
+    int reserve; /* a file with no name, or -1 */
     struct rw_server *server;
     struct rw_journal_writer *journal;
     struct rw_analyst *analyst;
@@ -43,7 +54,24 @@ struct coordinator {
     bool aborted;
 };
 
-static void record(struct coordinator *coordinator, const Rw__Frame *frame)
+static int reserve_room(const char *folder)
+{
+    struct statvfs disk;
+    int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (fd >= 0 && fstatvfs(fd, &disk) == 0)
+        fallocate(fd, 0, 0,
+                  rw_min(RESERVE_BYTES, (int64_t)(disk.f_bavail * disk.f_frsize / RESERVE_ONE_IN)));
+    return fd;
+}
+
+static void release_room(struct coordinator *coordinator)
+{
+    if (coordinator->reserve >= 0)
+        close(coordinator->reserve);
+    coordinator->reserve = -1;
+}
+
+static void append(struct coordinator *coordinator, const Rw__Frame *frame)
 {
     struct rw_arena arena = {0};
     ProtobufCBinaryData packed = rw_pack(&frame->base, &arena);
@@ -55,6 +83,17 @@ static void record(struct coordinator *coordinator, const Rw__Frame *frame)
     coordinator->write_failed |= result < 0;
     rw_analyst_push(coordinator->analyst, now_ns, packed);
     rw_arena_clear(&arena);
+}
+
+/* After a stall the hosts come back one by one, and the analysis must wait for them all. */
+static void record(struct coordinator *coordinator, const Rw__Frame *frame)
+{
+    Rw__JobResume resume = RW__JOB_RESUME__INIT;
+    Rw__Frame first = RW__FRAME__INIT;
+    first.resume = &resume;
+    if (coordinator->recorded_ns && rw_monotonic_ns() - coordinator->recorded_ns > STALL_NS)
+        append(coordinator, &first);
+    append(coordinator, frame);
 }
 
 static void store(void *context, const Rw__Batch *batch)
@@ -128,6 +167,7 @@ static void abort_job(struct coordinator *coordinator)
     struct rw_draft draft;
     rw_draft_init(&draft);
     rw_analyst_report(coordinator->analyst, &draft);
+    release_room(coordinator);
     rw_save_reports(draft.report, coordinator->plan->options->folder);
     rw_draft_clear(&draft);
     rw_say("ending the job, as it hangs (--on-hang abort)");
@@ -181,6 +221,7 @@ static void deliver(struct coordinator *coordinator)
         heartbeat(coordinator);
     struct rw_draft draft;
     rw_draft_init(&draft);
+    release_room(coordinator);
     rw_analyst_finish(coordinator->analyst, &draft);
     rw_journal_trim(coordinator->journal);
     rw_deliver(draft.report, coordinator->plan->options->folder);
@@ -234,6 +275,7 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
 
     Rw__SegmentStart start = rw_describe_run(plan, ready.addresses);
     rw_live_start(coordinator.live, plan->recording, ready.addresses);
+    coordinator.reserve = reserve_room(plan->recording);
     coordinator.journal =
         rw_journal_writer_create(plan->recording, &start, plan->options->max_journal_bytes);
     coordinator.analyst = rw_analyst_create(coordinator.journal, coordinator.live);

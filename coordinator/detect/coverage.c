@@ -126,9 +126,9 @@ static bool lost_events(const struct rw_rank *rank)
     return rank && (rank->dropped || rank->lost);
 }
 
-static bool fell_silent(const struct rw_rank *rank)
+static bool overwrote_rings(const struct rw_rank *rank)
 {
-    return rank && !rank->ended && !rank->finalized;
+    return rank && rank->overwrites;
 }
 
 static bool ended_early(const struct rw_rank *rank)
@@ -242,9 +242,17 @@ static void cover_ranks(const struct rw_model *model, const struct rw_attempt *a
         describe_loss(attempt, gap, false, draft);
     if ((gap = gap_of_ranks(attempt, "untimed_calls", has_untimed_calls, draft)))
         describe_untimed(attempt, gap, draft);
-    if (model->ended && (gap = gap_of_ranks(attempt, "silent_ranks", fell_silent, draft)))
+    if ((gap = gap_of_ranks(attempt, "ring_damaged", overwrote_rings, draft)))
         gap->description = rw_draft_text(
-            draft, "Reports from %s stopped early: an agent died or lost the coordinator.%s",
+            draft,
+            "The rings of %s held junk, as after a stray write in the job's memory. The events "
+            "that it destroyed cannot be counted, and the time around them is not judged.",
+            ranks_of(gap).text);
+    if (model->ended && (gap = gap_of_ranks(attempt, "silent_ranks", rw_fell_silent, draft)))
+        gap->description = rw_draft_text(
+            draft,
+            "Reports from %s stopped early: an agent died or lost the coordinator. Later "
+            "events cannot be counted.%s",
             ranks_of(gap).text,
             command_has(model, "srun") ? " When Slurm kills a step, it kills the agents in it."
                                        : "");

@@ -310,8 +310,9 @@ void rw_tracker_take(struct rw_tracker *tracker, const struct rw_arrival *arriva
     take_calls(tracker, track, arrival);
     track->moves += process->n_steps > 0;
     track->seen_ns = rw_max(track->seen_ns, before_ns);
-    if (track->losses != track->rank->dropped + track->rank->lost) { /* their ends may be lost */
-        track->losses = track->rank->dropped + track->rank->lost;
+    uint64_t losses = track->rank->dropped + track->rank->lost + track->rank->overwrites;
+    if (track->losses != losses) { /* their ends may be lost */
+        track->losses = losses;
         track->started.count = 0;
         track->moves++;
     }

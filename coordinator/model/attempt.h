@@ -134,8 +134,9 @@ struct rw_rank {
     bool enqueued;          /* and calls on a GPU without them */
 
     uint64_t events;
-    uint64_t dropped; /* in the rank */
-    uint64_t lost;    /* after it */
+    uint64_t dropped;    /* in the rank */
+    uint64_t lost;       /* after it */
+    uint64_t overwrites; /* as in wire.proto */
     int64_t total_ns[RW_UNATTRIBUTED + 1];
     bool finalized;
     bool ended;
@@ -242,6 +243,12 @@ struct rw_attempt {
 static inline bool rw_is_untimed(const struct rw_attempt *attempt)
 {
     return attempt->standings && !attempt->calls;
+}
+
+/* Of a job that has ended: whether the rank's reports stopped before it did. */
+static inline bool rw_fell_silent(const struct rw_rank *rank)
+{
+    return rank && !rank->ended && !rank->finalized;
 }
 
 /* Notes come before the job's steps are counted, so the rank's own marks judge them. */

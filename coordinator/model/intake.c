@@ -313,6 +313,10 @@ bool rw_intake(struct rw_attempt *attempt, struct rw_rank *rank, const Rw__Proce
             rank->lost = message->events_before - rank->events;
         rank->dropped = message->dropped;
     }
+    if (message->overwrites > rank->overwrites) {
+        intake.blinded = true;
+        rank->overwrites = message->overwrites;
+    }
     for (size_t i = 0; i < message->n_groups; i++) {
         struct rw_group *group = rw_traffic_group(&attempt->traffic, message->groups[i],
                                                   attempt->world_size, rank->rank);

@@ -58,7 +58,8 @@ static double unseen_calls_ns(const struct rw_rank *rank)
     return fmin((double)total_ns[RW_COMPUTE], fmax(0, exposed_ns - calls_ns));
 }
 
-static void report_ranks(const struct rw_attempt *attempt, struct rw_draft *draft)
+static void report_ranks(const struct rw_model *model, const struct rw_attempt *attempt,
+                         struct rw_draft *draft)
 {
     bool timed =
         !rw_is_untimed(attempt) && (!attempt->measured.from_ns || rw_steps_seen(&attempt->steps));
@@ -74,6 +75,8 @@ static void report_ranks(const struct rw_attempt *attempt, struct rw_draft *draf
             RW_SET(out, pid, rank->pid);
         out->events = rank->events;
         out->dropped_events = rank->dropped + rank->lost;
+        if (rank->overwrites || (model->ended && !model->imported && rw_fell_silent(rank)))
+            RW_SET(out, loss_unknown, true);
         double unseen_ns = unseen_calls_ns(rank);
         out->compute_s = rw_seconds((double)rank->total_ns[RW_COMPUTE] - unseen_ns);
         out->wait_s = rw_seconds((double)rank->total_ns[RW_WAIT]);
@@ -236,7 +239,7 @@ void rw_totals_report(const struct rw_model *model, struct rw_draft *draft)
             longest = out;
         if (attempt->settings.bounded)
             report_bounds(attempt, draft);
-        report_ranks(attempt, draft);
+        report_ranks(model, attempt, draft);
         report_traffic(attempt, draft);
         rw_report_profile(attempt, draft);
         rw_report_tensors(attempt, draft);

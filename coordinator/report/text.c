@@ -173,8 +173,9 @@ static void print_ranks(const Rw__Report *report, uint32_t attempt, FILE *out)
                 rw_table_add(&table, "-");
         }
         hidden |= rank->gpu && rank->gpu->overlap > 0;
-        rw_table_add(&table, "%s\t%" PRIu64 "\t%" PRIu64, rw_say_seconds(rank->unattributed_s).text,
-                     rank->events, rank->dropped_events);
+        rw_table_add(&table, "%s\t%" PRIu64 "\t%" PRIu64 "%s",
+                     rw_say_seconds(rank->unattributed_s).text, rank->events, rank->dropped_events,
+                     rank->loss_unknown ? "?" : "");
     }
     fprintf(out, "\nTime by rank%s\n", ranks.count > MAX_RANKS ? ", the most compute first" : "");
     rw_table_print(&table, out);

@@ -25,6 +25,12 @@
 /* Longer than the time between two rounds of probes. */
 #define ALIVE_NS (3 * RW_SECOND)
 
+/* A connection is made anew when the other host has taken nothing for this long, which is sooner
+ * than TCP would try again after a partition. Pings see to it that there is something to take.
+ * ZeroMQ's own heartbeats will not do: libzmq 4.3 aborts when it finds one in the backlog of a
+ * connection that has been reset, as a coordinator does that was stopped for a while. */
+#define UNDELIVERED_MS 5000
+
 struct queued {
     struct queued *next;
     Rw__Batch batch;
@@ -78,8 +84,7 @@ static void add_candidate(struct rw_link *link, const char *endpoint, const stru
     set_int(socket, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
     set_int(socket, ZMQ_RECONNECT_IVL_MAX, 2000);
     set_int(socket, ZMQ_CONNECT_TIMEOUT, 5000);
-    set_int(socket, ZMQ_HEARTBEAT_IVL, 5000);
-    set_int(socket, ZMQ_HEARTBEAT_TIMEOUT, 15000);
+    set_int(socket, ZMQ_TCP_MAXRT, UNDELIVERED_MS);
     zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){4096}, sizeof(int64_t));
     if (rw_key_use(key, socket) && zmq_connect(socket, endpoint) == 0)
         link->sockets[link->socket_count++] = socket;

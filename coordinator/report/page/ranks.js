@@ -108,7 +108,10 @@ function ranksSection(attempt) {
         unless0("unattributed", "unattributed_s", saySeconds),
         field("peak memory", "peak_resident_bytes", sayBytes),
         field("events", "events", sayCount),
-        unless0("dropped", "dropped_events", sayCount),
+        rows.some((row) => row.dropped_events > 0 || row.loss_unknown) && {
+          ...field("dropped", "dropped_events", sayCount),
+          cell: (row) => sayCount(row.dropped_events) + (row.loss_unknown ? "?" : ""),
+        },
       ],
       {
         sortBy: many ? "compute" : null,
