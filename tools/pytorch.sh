@@ -47,3 +47,17 @@ need_pytorch() {
     fi
     export RANKWATCH_TEST_PYTHON=$ROOT/$PYTORCH_ENV/bin/python
 }
+
+# Holistic Trace Analysis, which the benchmark of imports compares with.
+readonly HTA_ENV=build/hta HTA_VERSION=0.5.0
+
+need_hta() {
+    local stamp=$HTA_ENV/version.txt
+    [[ ! -f $stamp || $(<"$stamp") != "$HTA_VERSION" ]] || return 0
+    need_packages python3-venv
+    say "Installing Holistic Trace Analysis $HTA_VERSION into $HTA_ENV"
+    "$PYTHON" -m venv --clear "$HTA_ENV" || die "could not make $HTA_ENV"
+    "$HTA_ENV/bin/python" -m pip install --quiet "HolisticTraceAnalysis==$HTA_VERSION" ||
+        die "pip could not install Holistic Trace Analysis"
+    echo "$HTA_VERSION" >"$stamp"
+}

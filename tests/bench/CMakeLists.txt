@@ -1,6 +1,14 @@
 add_executable(allreduce_loop allreduce_loop.c)
 target_link_libraries(allreduce_loop PRIVATE rw_open_mpi)
 
+add_executable(paced_calls paced_calls.c)
+target_link_libraries(paced_calls PRIVATE rw_base rw_open_mpi)
+
+if(COMMAND cupti_host)
+  cupti_host(kernel_steps kernel_steps.c rankwatch_core rw_open_mpi m)
+  target_include_directories(kernel_steps PRIVATE ../integration/gpu ../support)
+endif()
+
 add_executable(tensor_pass tensor_pass.c)
 target_link_libraries(tensor_pass PRIVATE rw_tensor)
 

@@ -44,7 +44,7 @@ def run(argv: Sequence[str], cwd: Path) -> tuple[str, float]:
         err.seek(0)
         if status != 0:
             raise BenchError(f"status {status} from {shlex.join(argv)}\n{err.read()}")
-        if not _reap_adopted():
+        if not reap_adopted():
             raise BenchError(f"a process was left running by {shlex.join(argv)}")
         return out.read(), _children_cpu_s() - before_s
 
@@ -88,7 +88,7 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
         child.wait()
 
 
-def _reap_adopted() -> bool:
+def reap_adopted() -> bool:
     deadline = time.monotonic() + _EXIT_TIMEOUT_S
     while time.monotonic() < deadline:
         try:
