@@ -204,7 +204,13 @@ static size_t count_partners(const struct rw_swept *host, enum rw_task task)
     return count;
 }
 
-/* A sound one if `sound`, and else one that it has not met. A host with no like takes any. */
+static bool is_slow_in_doubt(const struct table *table, const struct seat *seat)
+{
+    return is_in_doubt(table, seat) && seat->host->fitness[table->task].grade == RW_SOUND;
+}
+
+/* A sound one if `sound`. Else one that it has not met, or any if it is slow and only a better
+ * reading can clear it. A host with no like looks among all. */
 static struct seat *find_partner(struct table *table, const struct seat *seat, bool sound)
 {
     bool grouped = seat->end - seat->first >= RW_LEAST_LIKE;
@@ -222,7 +228,7 @@ static struct seat *find_partner(struct table *table, const struct seat *seat, b
             continue;
         int meetings = count_meetings(table, seat, other);
         int cost = 3 * meetings + 2 * other->jobs + 4 * (sound && !is_clear(other));
-        if (!sound && meetings)
+        if (!sound && meetings && !is_slow_in_doubt(table, seat))
             continue;
         seen += other->jobs == 0 && (!sound || is_clear(other));
         if (!best || cost < best_cost) {
@@ -256,7 +262,7 @@ static void plan_pairs(struct table *table)
     for (struct seat *seat = seats; seat < seats + table->seats.count; seat++) {
         const struct rw_fitness *fitness = &seat->host->fitness[table->task];
         if (seat->jobs || fitness->tries >= RW_MAX_TRIES ||
-            count_partners(seat->host, table->task) >= PARTNERS)
+            (count_partners(seat->host, table->task) >= PARTNERS && !is_slow_in_doubt(table, seat)))
             continue;
         struct seat *partner = find_partner(table, seat, false);
         if (partner)

@@ -95,6 +95,12 @@ static void passing_noise_names_nobody(void **state)
         host->bad_tries = 3;
         sweep_finds("healthy");
     }
+    struct fake_host *all = hosts(3);
+    for (size_t i = 0; i < 2; i++) {
+        all[i].shares[RW_MEASURE_SEND] = 0.1;
+        all[i].bad_tries = 4;
+    }
+    sweep_finds("healthy");
     for (int run = 0; run < 100; run++) {
         hosts(4);
         cluster.bursts = 0.05;
