@@ -175,22 +175,6 @@ def test_a_coordinator_that_no_host_reaches_gives_one_warning(out, make_hosts):
     assert len(done.warnings) == 1
 
 
-@pytest.mark.slow
-def test_a_partition_that_heals_loses_nothing(out, make_hosts):
-    hosts = make_hosts()
-    job = ["mpirun", *hosts.mpirun_args(), *workload(steps=300, announce_step=10)]
-    with Started(out, job, ["--port", "7100"], prefix=hosts.in_hub()) as started:
-        started.await_output("at step 10")
-        hosts.block(hosts[1], 7100)
-        journal = out / "journal/0001/00000001.rwj"
-        size = journal.stat().st_size
-        wait_until(lambda: journal.stat().st_size > size + 4000)
-        hosts.unblock(hosts[1])
-        done = started.finish()
-    assert [rank["events"] for rank in done.report["ranks"]] == [302] * 4
-    assert done.calls("allreduce") == 300
-
-
 def test_the_key_is_on_no_command_line(out, make_hosts):
     hosts = make_hosts(2)
     stop = Path("stop").resolve()

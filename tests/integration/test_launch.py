@@ -174,44 +174,6 @@ print("again" if signal.sigtimedwait([signal.SIGUSR1], 0.5) else "once")
         assert started.finish().stdout == "ready\nonce\n"
 
 
-def test_a_killed_ranks_last_events_are_reported(out):
-    job = [*mpirun(3), *workload(ms=5, crash_step=20)]
-    done = run(out, job)
-    assert done.status == call(*job).returncode != 0
-    assert done.report["ranks"][2]["events"] == 21
-    assert done.gap("unfinished_ranks")["ranks"] == [0, 1, 2]
-    assert ("rank_died", [2]) in done.faults
-
-
-@pytest.mark.parametrize("victim", ["rankwatch", "rankwatch-agent"])
-def test_the_job_outlives_the_coordinator_and_the_agent(out, victim):
-    with Started(out, [*mpirun(2), *workload(steps=60, announce_step=30)]) as started:
-        started.await_output("at step 30")
-        pids = started.descendants()
-        (pid,) = started.descendants(victim)
-        os.kill(pid, signal.SIGKILL)
-        done = started.finish()
-    assert (done.status, done.stdout) == (0, "at step 30\n" + result_line(2, 60))
-    assert done.report["job"]["exit_status"] == 0
-    assert done.gap("silent_ranks")["ranks"] == [0, 1]
-    assert_all_end(pids)
-
-
-def test_a_frozen_agent_costs_events_and_they_are_counted(out):
-    job = workload(steps=600, ms=1, announce_step=10)
-    with Started(out, [*mpirun(2), *job], ["--ring-events", "256"]) as started:
-        started.await_output("at step 10")
-        (agent,) = started.descendants("rankwatch-agent")
-        os.kill(agent, signal.SIGSTOP)
-        started.await_output("result")
-        os.kill(agent, signal.SIGCONT)
-        done = started.finish()
-    assert (done.status, done.faults) == (0, [])
-    for rank in done.report["ranks"]:
-        assert rank["dropped_events"] > 0
-        assert rank["events"] + rank["dropped_events"] == 602
-
-
 def test_a_limit_on_file_size_leaves_the_job_unwatched(out):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (32 << 20, 32 << 20))

@@ -1,20 +1,16 @@
-"""What jobs and their reports come to when `serve`, its disk or its links fail."""
+"""Failures that only `serve` has. Its outages and its full disk are in faults/."""
 
 import os
 import random
 import signal
 import sqlite3
-import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
-from urllib.error import HTTPError
 
 import pytest
 import zmq
 
-from hanging import ABORT
-from hosts import skip_reason
 from product import (
     Started,
     call,
@@ -26,14 +22,12 @@ from product import (
 )
 from served import (
     ENDLESS,
-    LOSSES,
     SHORT,
     Serve,
     analysts,
     ask,
     await_ranks,
     calls,
-    faults,
     finish_whole,
     gap_kinds,
     jobs_in_history,
@@ -41,20 +35,6 @@ from served import (
 
 pytestmark = pytest.mark.usefixtures("user")
 THOROUGH = pytest.mark.thorough
-
-
-@pytest.mark.slow
-def test_a_kill_and_a_restart_lose_nothing_and_the_job_does_not_notice(out):
-    with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
-        await_ranks(serve)
-        serve.kill()
-        (segment,) = serve.state.glob("jobs/*/journal/0001/*.rwj")
-        segment.write_bytes(segment.read_bytes() + segment.read_bytes()[:40])  # a torn frame
-        time.sleep(0.5)
-        serve.start()
-        done = finish_whole(started)
-        assert serve.await_reports(1) == [done.report]
-        assert jobs_in_history(serve) == 1
 
 
 @THOROUGH
@@ -76,36 +56,6 @@ def test_a_coordinator_that_is_no_use_costs_one_warning(out, trouble):
         assert (done.returncode, done.stdout) == (0, result_line(2, 12))
         assert done.stderr.count("rankwatch: warning") == 1
         assert len(serve.folders) == 1
-
-
-@THOROUGH
-@pytest.mark.parametrize("outage", ["SIGTERM", "SIGSTOP", "reboot", "at the end", "many kills"])
-def test_an_outage_is_no_hang(out, outage):
-    if outage == "reboot" and skip_reason():
-        pytest.skip(skip_reason())
-    with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], [*serve.options, *ABORT]) as job:
-        await_ranks(serve)
-        if outage == "SIGSTOP":
-            os.kill(serve.pid, signal.SIGSTOP)
-            time.sleep(7)
-            os.kill(serve.pid, signal.SIGCONT)
-        elif outage == "many kills":
-            for pause in range(12):
-                serve.kill()
-                serve.start()
-                time.sleep(0.05 * pause)
-        else:
-            serve.stop() if outage == "SIGTERM" else serve.kill()
-            if outage == "at the end":
-                Path("stop").touch()
-            time.sleep(7)
-            back = ["unshare", "--time", f"--monotonic={1 - int(time.monotonic())}"]
-            serve.start(back if outage == "reboot" else ())
-        time.sleep(3)
-        done = finish_whole(job)
-        assert "hang" not in [kind for kind, _ in done.faults]
-        assert serve.await_reports(1) == [done.report]
-        assert jobs_in_history(serve) == 1
 
 
 @THOROUGH
@@ -142,39 +92,6 @@ def test_a_flood_of_bad_batches_disturbs_no_other_job(out):
         assert good == done.report
         assert (bad["verdict"], "malformed" in gap_kinds(bad)) == ("insufficient_data", True)
         assert 'refused_total{reason="malformed"} 127' in serve.get("/metrics")
-
-
-@THOROUGH
-def test_a_coordinator_that_comes_late_gets_the_whole_job(out):
-    with Serve() as serve:
-        serve.stop()
-        with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
-            started.await_output("does not answer")
-            serve.start()
-            await_ranks(serve)
-            Path("stop").touch()
-            done = started.finish()
-    assert len(done.warnings) == 1
-    assert done.stdout.endswith(result_line(2, done.calls("allreduce")))
-
-
-@THOROUGH
-def test_a_full_disk_delays_events_and_loses_none(out):
-    if skip_reason():
-        pytest.skip(skip_reason())
-    Path("state").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", "state"], check=True)
-    try:
-        with Serve() as serve, Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
-            await_ranks(serve)
-            call("dd", "if=/dev/zero", "of=state/filler", "bs=4k", "count=512")
-            wait_until(lambda: "No space left" in serve.log)
-            with pytest.raises(HTTPError, match="503"):
-                serve.get("/healthz")
-            Path("state/filler").unlink()
-            finish_whole(started)
-    finally:
-        subprocess.run(["umount", "--lazy", "state"], check=True)
 
 
 @THOROUGH
@@ -228,28 +145,3 @@ def test_a_report_that_missed_the_history_gets_there_after_a_restart(out):
             serve.kill()
         serve.start()
         wait_until(lambda: jobs_in_history(serve) == 1, 0.2)
-
-
-@THOROUGH
-def test_hosts_that_reconnect_apart_lose_nothing_and_are_not_blamed(out, make_hosts):
-    hosts = make_hosts()
-    job = workload(steps=10**6, ms=20, stop_file=Path("stop").resolve(), announce_step=100)
-    with Serve("--hang-timeout", 1, address=hosts.hub.address, prefix=hosts.in_hub()) as serve:
-        launch = [*hosts.in_hub(), "mpirun", *hosts.mpirun_args(), *serve.exec(job)]
-        with subprocess.Popen(launch, stdout=subprocess.PIPE, text=True) as launcher:
-            try:
-                launcher.stdout.readline()
-                serve.kill()
-                hosts.block(hosts[2], serve.port)
-                time.sleep(8)
-                serve.start()
-                time.sleep(4)
-                hosts.unblock(hosts[2])
-                time.sleep(8)
-            finally:
-                Path("stop").touch()
-            printed = launcher.stdout.read()
-        (report,) = serve.await_reports(1)
-    assert printed.endswith(result_line(4, calls(report)))
-    assert not (LOSSES | {"unmatched", "unattributed"}) & gap_kinds(report)
-    assert (len(report["hosts"]), faults(report)) == (4, [])
