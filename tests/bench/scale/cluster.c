@@ -12,6 +12,7 @@
 
 #define MOST_DRIFT 5e-5
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a type and a list in braces can have none. */
 #define MESSAGE(arena, type, init) ((type *)rw_arena_copy(arena, &(type)init, sizeof(type)))
 
 enum {
