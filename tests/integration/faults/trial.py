@@ -43,7 +43,7 @@ WINDOW_BATCHES = 16  # as in link.c
 SEGMENT_BYTES = 43 * MIB
 RANK_GROWTH_BYTES = 8 * MIB
 CALM_BYTES = {"agent": 32 * MIB, "coordinator": 64 * MIB}
-CAP_BYTES = {"agent": 128 * MIB, "coordinator": 1536 * MIB}
+CAP_BYTES = {"agent": 160 * MIB, "coordinator": 1536 * MIB}
 
 # The gaps that say that events are missing, or that something befell rankwatch.
 TROUBLES = {
