@@ -45,7 +45,7 @@ static void ignore_progress(void *context, const char *stage, double done)
 
 static void run(const uint8_t *data, size_t size)
 {
-    char names[MAX_FILES][16], *paths[MAX_FILES + 1] = {NULL};
+    char names[MAX_FILES][32], *paths[MAX_FILES + 1] = {NULL};
     const uint8_t *end = data + size;
     for (int i = 0; i < MAX_FILES && data; i++) {
         const uint8_t *next = memmem(data, end - data, BETWEEN_FILES, strlen(BETWEEN_FILES));
