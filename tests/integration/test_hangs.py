@@ -269,6 +269,12 @@ def test_a_hang_in_ddp_has_the_culprits_stack(out, fault, buffers, cause, functi
     assert (done.status, finding["first_step"]) == (124, 8)
     assert finding["location"].endswith(f" in {function}")
     assert finding["hang"]["culprits"][0]["region"] == "data_loading"
+    drawn = timeline(out)
+    assert drawn.named("data_loading (open)", "rank 1")
+    assert {item["track"][1] for item in drawn.slices if item["name"].endswith("(in flight)")} >= {
+        "rank 0",
+        "rank 2",
+    }
 
 
 @needs_pytorch
