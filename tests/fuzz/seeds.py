@@ -112,17 +112,17 @@ IMPORTS = {"profiler": profiler, "json_lines": json_lines, "flight": flight}
 
 
 def write(program, target, folder, one_in=1):
-    """Where the program has many seeds of its own, it gives one in so many."""
+    """Where there are many seeds, it writes one in about so many."""
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run([program, f"--target={target}", f"--seeds={one_in}"], cwd=folder, check=True)
     for number, files in enumerate(IMPORTS.get(target, list)()):
         (folder / f"import-{number}").write_bytes(BETWEEN_FILES.join(files))
     if target in ("wire", "journal"):
-        for path in (TESTS / "integration/journals").glob("*/*/*.rwj"):
+        for path in sorted((TESTS / "integration/journals").glob("*/*/*.rwj"))[:: min(one_in, 5)]:
             shutil.copy(path, folder / "-".join(("stored", *path.parts[-3:])))
     for path in (TESTS / "fuzz/finds").glob(f"{target}-*"):
         shutil.copy(path, folder)
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]).resolve(), sys.argv[2], Path(sys.argv[3]), *sys.argv[4:])
+    write(Path(sys.argv[1]).resolve(), sys.argv[2], Path(sys.argv[3]), *map(int, sys.argv[4:]))
