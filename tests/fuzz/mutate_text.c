@@ -104,7 +104,7 @@ static struct span any_item(struct fuzz_input *input, char mark)
     size_t end = item.at + item.bytes;
     if (end + 1 < input->size && input->data[end] == ':')
         end = end_of_value(input, end + 1);
-    item.bytes = end < input->size && input->data[end] == mark ? end + 1 - item.at : 0;
+    item.bytes = end < input->size && input->data[end] == (uint8_t)mark ? end + 1 - item.at : 0;
     return item;
 }
 
