@@ -87,6 +87,10 @@ static void serve(struct rw_clients *clients, struct rw_client *client)
 #endif
     if (request.type == RW_REQUEST_MEMORY) {
         client->dead = true; /* it holds nothing */
+        /* The same process's earlier call may have been accepted just before it had spoken. */
+        for (struct rw_client *earlier = clients->list.items; earlier < client; earlier++)
+            if (!earlier->pid && !earlier->dead)
+                serve(clients, earlier);
         fd = give_memory(clients, pid, fd) ? -1 : fd;
     } else if (request.type == RW_REQUEST_ATTACH) {
         watch(clients->alarm, client->pidfd);
