@@ -202,12 +202,22 @@ static int compare_intervals(const void *left, const void *right)
     return (a->stream > b->stream) - (a->stream < b->stream);
 }
 
+/* Those of one stream come in order. */
+static void sort_intervals(struct interval *intervals, size_t count)
+{
+    size_t sorted = 1;
+    while (sorted < count && compare_intervals(&intervals[sorted - 1], &intervals[sorted]) <= 0)
+        sorted++;
+    if (sorted < count)
+        qsort(intervals, count, sizeof(*intervals), compare_intervals);
+}
+
 static void sweep_until(struct rw_fold *fold, int64_t until_ns)
 {
     struct interval *pending = fold->pending.items;
     if (fold->pending.count == 0)
         return;
-    qsort(pending, fold->pending.count, sizeof(*pending), compare_intervals);
+    sort_intervals(pending, fold->pending.count);
     size_t done = 0;
     while (done < fold->pending.count && pending[done].begin_ns < until_ns)
         sweep(fold, &pending[done++]);
@@ -322,7 +332,7 @@ static Rw__Launches *take_launches(struct rw_fold *fold, struct rw_arena *arena)
     size_t count = fold->launches.count;
     if (count == 0)
         return NULL;
-    qsort(fold->launches.items, count, sizeof(struct interval), compare_intervals);
+    sort_intervals(fold->launches.items, count);
     Rw__Launches out = RW__LAUNCHES__INIT;
     out.time_shift = RW_TIME_SHIFT;
     out.n_activities = out.n_streams = out.n_gaps = out.n_durations = count;

@@ -130,6 +130,8 @@ static bool may_launch(const char *name)
 {
     static const char *const idle[] = {"Get",         "Event",  "Synchronize", "Query",
                                        "IsCapturing", "PeekAt", "SetDevice",   "Occupancy"};
+    if (strcmp(name, "cudaLaunchKernel") == 0) /* most are */
+        return true;
     for (size_t i = 0; i < RW_COUNT_OF(idle); i++)
         if (strstr(name, idle[i]))
             return false;

@@ -5,11 +5,13 @@
 #include <string.h>
 
 #define MAX_EXPONENT 400
+#define UINT64_DIGITS 19 /* that always fit */
 
 const struct rw_value *rw_value_get(const struct rw_value *object, const char *key)
 {
     for (const struct rw_value *member = rw_value_first(object); member; member = member->next)
-        if (member->key[0] == key[0] && strcmp(member->key, key) == 0)
+        if (member->key[0] == key[0] && (!key[0] || member->key[1] == key[1]) &&
+            strcmp(member->key, key) == 0)
             return member->type == RW_VALUE_NULL ? NULL : member;
     return NULL;
 }
@@ -36,9 +38,29 @@ bool rw_value_real(const struct rw_value *value, double *result)
     return true;
 }
 
+/* Nearly every number has no sign, no exponent and no digit to drop. False for the others. */
+static bool scale_plain(const char *text, long digits, int64_t *result)
+{
+    const char *at = text;
+    uint64_t sum = 0;
+    for (; *at >= '0' && *at <= '9'; at++)
+        sum = 10 * sum + (*at - '0');
+    if (at == text || digits < 0 || at - text + digits > UINT64_DIGITS)
+        return false;
+    for (at += *at == '.'; digits > 0; digits--)
+        sum = 10 * sum + (*at >= '0' && *at <= '9' ? *at++ - '0' : 0);
+    if (*at || sum > INT64_MAX)
+        return false;
+    *result = (int64_t)sum;
+    return true;
+}
+
 /* `exact` says whether no digit was dropped. */
 static bool scale(const char *text, long digits, int64_t *result, bool *exact)
 {
+    *exact = true;
+    if (scale_plain(text, digits, result))
+        return true;
     bool negative = *text == '-';
     text += negative;
     const char *point = text;
@@ -54,7 +76,6 @@ static bool scale(const char *text, long digits, int64_t *result, bool *exact)
 
     int64_t sum = 0;
     long wanted = (point - text) + digits + exponent;
-    *exact = true;
     for (const char *at = text; at < end || wanted > 0; at += at < end) {
         if (at < end && *at == '.')
             continue;

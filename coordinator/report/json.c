@@ -117,7 +117,7 @@ static void put_message(struct writer to, const ProtobufCMessage *message)
 
 static void print(void *out, const char *text, size_t length)
 {
-    fwrite(text, 1, length, out);
+    fwrite_unlocked(text, 1, length, out);
 }
 
 static void render(const ProtobufCMessage *message, bool indented, bool for_page, FILE *out)

@@ -153,8 +153,8 @@ def main() -> int:
     parser.add_argument(
         "--settle",
         type=int,
-        default=60,
-        help="seconds left out at a job's start, which is kept in more detail (%(default)s)",
+        default=6,
+        help="seconds left out at the start (%(default)s)",
     )
     options = parser.parse_args()
     print(machine(), flush=True)
