@@ -57,7 +57,8 @@ need_hta() {
     need_packages python3-venv
     say "Installing Holistic Trace Analysis $HTA_VERSION into $HTA_ENV"
     "$PYTHON" -m venv --clear "$HTA_ENV" || die "could not make $HTA_ENV"
-    "$HTA_ENV/bin/python" -m pip install --quiet "HolisticTraceAnalysis==$HTA_VERSION" ||
+    # With pandas 3 it fails on large traces.
+    "$HTA_ENV/bin/python" -m pip install --quiet "HolisticTraceAnalysis==$HTA_VERSION" "pandas<3" ||
         die "pip could not install Holistic Trace Analysis"
     echo "$HTA_VERSION" >"$stamp"
 }
