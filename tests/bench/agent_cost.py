@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -133,7 +134,7 @@ def measure_kernels(options: argparse.Namespace, ranks: int, step_ms: int) -> bo
 
 
 def main() -> int:
-    cases = {
+    cases: dict[str, Callable[[argparse.Namespace], bool]] = {
         "calls": measure_calls,
         "kernels": lambda options: measure_kernels(options, RANKS, 1000),
         "lone-rank": lambda options: measure_kernels(options, 1, 1000),
