@@ -137,6 +137,9 @@ static int deliver(const struct sweeper *sweeper, uint64_t id, int64_t began_uni
         kept = false;
     }
     int status = rw_health_deliver(options, report);
+    for (size_t i = 0; i < report->n_gaps; i++)
+        if (strcmp(report->gaps[i]->kind, RW_BAD_OPTION) == 0)
+            rw_say("%s", report->gaps[i]->description);
     if (!made || !kept)
         status = RW_EXIT_USAGE;
     free(command);

@@ -145,6 +145,51 @@ static void remark_on_failures(struct rw_verdict *verdict, const struct rw_swept
                   "the %s probe failed, and no one host is known to be why: %s", rule->noun, error);
 }
 
+/* A pair's figure is as much the partner's, so its doubt is never told of one host alone. */
+static void remark_on_doubt(struct rw_verdict *verdict, const struct rw_swept *host,
+                            enum rw_measure measure)
+{
+    const struct rw_measure_rule *rule = &rw_measure_rules[measure];
+    const struct rw_rating *rating = &host->ratings[measure];
+    struct rw_draft *draft = verdict->draft;
+    bool late =
+        (int)rating->readings < rw_task_rules[rule->task].strikes && verdict->sweep->cut_short;
+    const char *figure =
+        rw_draft_text(draft, "%s is %s where %s was expected", rule->noun,
+                      rw_say_merit(measure, rating->best).text,
+                      rw_say_merit(measure, fmax(rating->upper, rating->past)).text);
+    const char *names[2 * RW_MAX_TRIES];
+    size_t count = 0, guilty = 0;
+    RW_EACH_TRIAL (host, rule->task, trial) {
+        bool skip = !trial->partner || isnan(trial->merits[measure]) || count == RW_COUNT_OF(names);
+        for (size_t i = 0; i < count && !skip; i++)
+            skip = names[i] == trial->partner->name;
+        if (skip)
+            continue;
+        names[count++] = trial->partner->name;
+        guilty += rw_task_grade(trial->partner, rule->task) == RW_GUILTY;
+    }
+    if (!count)
+        rw_remark(verdict, host->name, "unsettled", true, "the %s, but %s", figure,
+                  late ? "there was no time to measure again"
+                       : "too few sound hosts are like it to say which is at fault");
+    else if (guilty == count)
+        rw_remark(verdict, host->name, "unsettled", true,
+                  "the %s is not judged, as it was measured only with the unhealthy %s", rule->noun,
+                  rw_list_names(draft, names, count));
+    else
+        rw_remark_on_pair(
+            verdict, host->name,
+            rw_draft_text(draft,
+                          "The network is slow between %s and %s%s, and the sweep cannot yet tell "
+                          "which is at fault: %s. At %s's end, the %s.",
+                          host->name, count > 1 ? "each of " : "",
+                          rw_list_names(draft, names, count),
+                          late ? "there was no time to measure again (see --timeout)"
+                               : "too few sound hosts are like them",
+                          host->name, figure));
+}
+
 static void remark_on_figure(struct rw_verdict *verdict, const struct rw_swept *host,
                              enum rw_measure measure)
 {
@@ -153,13 +198,7 @@ static void remark_on_figure(struct rw_verdict *verdict, const struct rw_swept *
     const struct rw_task_rule *task = &rw_task_rules[rule->task];
     const struct rw_sweep *sweep = verdict->sweep;
     if (rating->grade == RW_SUSPECT && 2 * rating->lows > rating->readings)
-        rw_remark(verdict, host->name, "unsettled", true,
-                  "the %s is %s where %s was expected, but %s", rule->noun,
-                  rw_say_merit(measure, rating->best).text,
-                  rw_say_merit(measure, fmax(rating->upper, rating->past)).text,
-                  (int)rating->readings < task->strikes && sweep->cut_short
-                      ? "there was no time to measure again"
-                      : "too few sound hosts are like it to say which is at fault");
+        remark_on_doubt(verdict, host, measure);
     else if (rating->grade >= RW_NOISY)
         rw_remark(verdict, host->name, "noisy", false,
                   "the %s probe gave low readings that other work may explain", task->noun);

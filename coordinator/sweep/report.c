@@ -27,6 +27,18 @@ static void set_figure(ProtobufCMessage *message, const char *name, double value
     *(protobuf_c_boolean *)((char *)message + field->quantifier_offset) = true;
 }
 
+/* Whether the figure rests on readings that other work disturbed. */
+static bool was_busy(const struct rw_swept *host, enum rw_measure measure)
+{
+    const struct rw_measure_rule *rule = &rw_measure_rules[measure];
+    const struct rw_rating *rating = &host->ratings[measure];
+    RW_EACH_TRIAL (host, rule->task, trial)
+        if (!trial->disturbed &&
+            trial->merits[measure] >= rule->slow * fmax(rating->upper, rating->past))
+            return false;
+    return rating->best_disturbed;
+}
+
 static void add_figures(struct rw_draft *draft, const struct rw_swept *host, Rw__HostProbes *probes)
 {
     static const char *const outcomes[] = {[RW_ALONE] = "unjudged",
@@ -45,6 +57,8 @@ static void add_figures(struct rw_draft *draft, const struct rw_swept *host, Rw_
         comparison->figure = keep(draft, name);
         comparison->outcome = keep(draft, outcomes[rating->grade]);
         comparison->readings = rating->readings;
+        if (was_busy(host, measure))
+            RW_SET(comparison, busy, true);
         if (rating->like)
             RW_SET(comparison, like, rounded(rw_unmerit(measure, rating->like)));
         if (rating->own_past)
@@ -176,6 +190,39 @@ static const Rw__Gap *find_limit(const Rw__Report *report)
     return NULL;
 }
 
+/* The error of a task that failed outright on each host that tried it, if most did; or NULL. */
+static const char *common_failure(const struct rw_sweep *sweep, enum rw_task task)
+{
+    const char *error = NULL;
+    size_t failing = 0;
+    RW_EACH_HOST (sweep, host) {
+        RW_EACH_TRIAL (host, task, trial) {
+            if (trial->outcome != RW_OUTCOME_FAILED)
+                return NULL;
+            error = error ? error : trial->error;
+        }
+        failing += host->fitness[task].failures > 0;
+    }
+    return 2 * failing > sweep->hosts.count ? error : NULL;
+}
+
+/* Returns whether --network and --disk name something that some host has. */
+static bool check_options(const struct rw_sweep *sweep, struct rw_draft *draft)
+{
+    bool no_network = sweep->config.network && common_failure(sweep, RW_TASK_LINK);
+    const char *error = sweep->config.folder ? common_failure(sweep, RW_TASK_DISK) : NULL;
+    if (no_network)
+        rw_draft_gap(draft, RW_BAD_OPTION, true,
+                     rw_draft_text(draft,
+                                   "--network is '%s', and no host has a working interface on it.",
+                                   sweep->network));
+    if (error)
+        rw_draft_gap(draft, RW_BAD_OPTION, true,
+                     rw_draft_text(draft, "--disk is '%s', and no host can use it: %s.",
+                                   draft->report->sweep->folder, error));
+    return !no_network && !error;
+}
+
 static void add_general_gaps(const struct rw_sweep *sweep, struct rw_draft *draft)
 {
     const Rw__Report *report = draft->report;
@@ -263,7 +310,10 @@ bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft)
         report->sweep->network = keep(draft, sweep->network);
         report->sweep->network_choice = keep(draft, sweep->network_choice);
     }
+    if (!rw_skips(sweep, RW_TASK_DISK))
+        report->sweep->folder = keep(draft, rw_sweep_text(sweep, sweep->config.folder));
 
+    bool usable = check_options(sweep, draft);
     rw_judge_attendance(&verdict);
     rw_judge_clocks(&verdict);
     rw_judge_common_hangs(&verdict);
@@ -280,5 +330,5 @@ bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft)
     conclude(draft);
     rw_map_clear(&rows, NULL);
     rw_map_clear(&verdict.in_doubt, NULL);
-    return !verdict.broken || report->n_findings;
+    return usable && (!verdict.broken || report->n_findings);
 }

@@ -56,8 +56,11 @@ bool rw_sweep_advance(struct rw_sweep *sweep, int64_t now_ns);
 /* Ends it, at any time, and dismisses the probes. */
 void rw_sweep_end(struct rw_sweep *sweep, int64_t now_ns);
 
+/* The kind of gap for a --network or --disk that works on no host. */
+#define RW_BAD_OPTION "bad_option"
+
 /* After the end: fills an empty draft. Returns false if the launch or the probes failed, and no
- * host is known to be why. */
+ * host is known to be why; or if there is a gap RW_BAD_OPTION. */
 bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft);
 
 #endif

@@ -9,6 +9,31 @@
 /* Of one kind. The rest share one gap. */
 #define MOST_REMARKS 12
 
+static void add_remark(struct rw_verdict *verdict, const char *host, struct rw_remark said)
+{
+    struct rw_remark *found = NULL;
+    for (size_t i = 0, of_kind = 0; i < verdict->remarks.count && !found; i++) {
+        struct rw_remark *remark = &verdict->remarks.items[i];
+        if (strcmp(remark->kind, said.kind) != 0 || remark->limits != said.limits)
+            continue;
+        if (strcmp(remark->text, said.text) == 0) {
+            found = remark;
+        } else if (++of_kind == MOST_REMARKS) {
+            said.text = "more of the same kind";
+            said.whole = false;
+        }
+    }
+    if (!found) {
+        said.text = rw_draft_text(verdict->draft, "%s", said.text);
+        RW_PUSH(verdict->remarks, said);
+        found = &verdict->remarks.items[verdict->remarks.count - 1];
+    }
+    if (!found->hosts.count || found->hosts.items[found->hosts.count - 1] != host)
+        RW_PUSH(found->hosts, host);
+    if (said.limits)
+        rw_map_put(&verdict->in_doubt, rw_mix_text(0, host), verdict);
+}
+
 void rw_remark(struct rw_verdict *verdict, const char *host, const char *kind, bool limits,
                const char *format, ...)
 {
@@ -18,27 +43,14 @@ void rw_remark(struct rw_verdict *verdict, const char *host, const char *kind, b
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
 
-    struct rw_remark *found = NULL;
-    for (size_t i = 0, of_kind = 0; i < verdict->remarks.count && !found; i++) {
-        struct rw_remark *remark = &verdict->remarks.items[i];
-        if (strcmp(remark->kind, kind) != 0 || remark->limits != limits)
-            continue;
-        if (strcmp(remark->text, text) == 0)
-            found = remark;
-        else if (++of_kind == MOST_REMARKS)
-            snprintf(text, sizeof(text), "more of the same kind");
-    }
-    if (!found) {
-        RW_PUSH(verdict->remarks,
-                (struct rw_remark){.kind = kind,
-                                   .text = rw_draft_text(verdict->draft, "%s", text),
-                                   .limits = limits});
-        found = &verdict->remarks.items[verdict->remarks.count - 1];
-    }
-    if (!found->hosts.count || found->hosts.items[found->hosts.count - 1] != host)
-        RW_PUSH(found->hosts, host);
-    if (limits)
-        rw_map_put(&verdict->in_doubt, rw_mix_text(0, host), verdict);
+    add_remark(verdict, host, (struct rw_remark){.kind = kind, .text = text, .limits = limits});
+}
+
+void rw_remark_on_pair(struct rw_verdict *verdict, const char *host, const char *text)
+{
+    add_remark(
+        verdict, host,
+        (struct rw_remark){.kind = "unsettled", .text = text, .limits = true, .whole = true});
 }
 
 char *rw_list_names(struct rw_draft *draft, const char *const *names, size_t count)
@@ -60,7 +72,8 @@ void rw_remarks_to_gaps(struct rw_verdict *verdict)
                                 ? "each host"
                                 : rw_list_names(draft, remark->hosts.items, count);
         rw_draft_gap(draft, remark->kind, remark->limits,
-                     rw_draft_text(draft, "On %s, %s.", hosts, remark->text));
+                     remark->whole ? rw_draft_text(draft, "%s", remark->text)
+                                   : rw_draft_text(draft, "On %s, %s.", hosts, remark->text));
         free(remark->hosts.items);
     }
     free(verdict->remarks.items);

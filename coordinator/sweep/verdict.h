@@ -12,6 +12,7 @@ struct rw_remark {
     const char *kind;
     const char *text;
     bool limits;
+    bool whole; /* the text names its hosts */
     RW_VECTOR(const char *) hosts;
 };
 
@@ -26,6 +27,8 @@ struct rw_verdict {
 /* Says of a host what was not seen or not judged. Hosts with the same words share a gap. */
 void rw_remark(struct rw_verdict *verdict, const char *host, const char *kind, bool limits,
                const char *format, ...) RW_PRINTF(5, 6);
+/* The same in whole sentences, for a doubt that lies between a host and its partners. */
+void rw_remark_on_pair(struct rw_verdict *verdict, const char *host, const char *text);
 void rw_remarks_to_gaps(struct rw_verdict *verdict);
 
 /* a, b and 3 more */

@@ -9,7 +9,8 @@
 #
 #     sbatch --nodelist=node[01-16] sweep.sh --output sweep-report
 #
-# Status: 0 sound, 1 a host needs attention, 2 an error, 75 no node was idle.
+# Status: 0 no host was named, 1 a host needs attention, 75 no node was idle, 2 an error, such as a
+# --network or --disk that works on no host.
 #SBATCH --job-name=rankwatch-sweep
 #SBATCH --exclusive
 #SBATCH --mem=0

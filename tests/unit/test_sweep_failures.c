@@ -171,6 +171,50 @@ static void a_sweep_that_runs_out_of_time_says_so(void **state)
     assert_non_null(gap_of(report, "out_of_time"));
 }
 
+static void a_slow_pair_is_named_as_a_pair_if_time_runs_out(void **state)
+{
+    (void)state;
+    int innocent_first = 0;
+    for (int ms = 400; ms <= 700; ms += 25) {
+        hosts(4)[1].shares[RW_MEASURE_SEND] = 0.01;
+        cluster.config.deadline_ns = ms * RW_MS;
+        const Rw__Report *report = sweep_finds("insufficient_data");
+        if (!gap_of(report, "unsettled"))
+            continue;
+        assert_says(gap_of(report, "unsettled"), "node1");
+        assert_says(gap_of(report, "unsettled"), "cannot yet tell which is at fault");
+        innocent_first += strstr(report->summary, "between node0 and node1,") != NULL;
+    }
+    assert_true(innocent_first > 0);
+}
+
+static void an_option_that_works_on_no_host_is_bad_input(void **state)
+{
+    (void)state;
+    hosts(4);
+    cluster.config.network = "ib7";
+    assert_says(sweep_finds("insufficient_data")->summary, "--network is 'ib7'");
+    assert_false(cluster.made);
+    for (int failing = 3; failing <= 4; failing++) {
+        hosts(4);
+        cluster.config.folder = "/nonesuch";
+        for (int i = 0; i < failing; i++)
+            cluster.hosts[i].outcomes[RW_TASK_DISK] = RW_OUTCOME_FAILED;
+        sweep_finds("insufficient_data");
+        assert_int_equal(cluster.made, failing < 4);
+    }
+    assert_says(gap_of(cluster.draft.report, "bad_option"), "--disk is '/nonesuch'");
+}
+
+static void busy_figures_are_marked(void **state)
+{
+    (void)state;
+    hosts(4)[1].busy = true;
+    const Rw__Report *report = sweep_finds("healthy");
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(report->hosts[i]->probes->comparisons[0]->busy, i == 1);
+}
+
 static void lists_are_read_or_refused(void **state)
 {
     (void)state;
@@ -212,6 +256,9 @@ int main(void)
         cmocka_unit_test(a_hang_at_the_deadline_is_named_only_beside_others),
         cmocka_unit_test(a_launch_that_stalls_names_the_host_without_a_daemon),
         cmocka_unit_test(a_sweep_that_runs_out_of_time_says_so),
+        cmocka_unit_test(a_slow_pair_is_named_as_a_pair_if_time_runs_out),
+        cmocka_unit_test(an_option_that_works_on_no_host_is_bad_input),
+        cmocka_unit_test(busy_figures_are_marked),
         cmocka_unit_test(lists_are_read_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -104,7 +104,8 @@ def test_a_hang_on_all_is_a_finding_that_names_none(out):
 @pytest.mark.thorough
 def test_a_folder_that_all_lack_blames_none(out):
     done = sweep(out, local_hosts(3), [*ONLY_DISK, "--disk", "/no/such"])
-    assert (done.status, done.report["verdict"]) == (0, "insufficient_data")
+    assert (done.status, done.report["verdict"]) == (2, "insufficient_data")
+    assert "--disk is '/no/such'" in done.report["summary"]
     assert "cannot write in /no/such" in done.report["summary"]
 
 
