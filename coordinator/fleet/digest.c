@@ -277,7 +277,21 @@ void rw_digest_launch(struct rw_digest *digest, const Rw__Report *report,
     add_gpu_faults(digest, report);
 }
 
-static const char *list_figures(const Rw__HostProbes *probes, struct rw_arena *arena)
+static void append(char **list, const char *prefix, const char *name, int digits, double value)
+{
+    char *longer =
+        rw_format("%s%s%s%s=%.*g", *list, **list ? " " : "", prefix, name, digits, value);
+    free(*list);
+    *list = longer;
+}
+
+static void append_id(char **list, const char *name, const char *text)
+{
+    append(list, "", name, 10, text ? (uint32_t)rw_mix_text(0, text) : 0);
+}
+
+static const char *list_figures(const Rw__SweepReport *sweep, const Rw__HostProbes *probes,
+                                struct rw_arena *arena)
 {
     char *list = rw_strdup("");
     for (unsigned i = 0; i < rw__host_probes__descriptor.n_fields; i++) {
@@ -288,11 +302,17 @@ static const char *list_figures(const Rw__HostProbes *probes, struct rw_arena *a
             field->label != PROTOBUF_C_LABEL_OPTIONAL ||
             !*(const protobuf_c_boolean *)(base + field->quantifier_offset))
             continue;
-        char *longer = rw_format("%s%s%s=%.5g", list, *list ? " " : "", field->name,
-                                 whole ? (double)*(const int64_t *)(base + field->offset)
-                                       : *(const double *)(base + field->offset));
-        free(list);
-        list = longer;
+        append(&list, "", field->name, 5,
+               whole ? (double)*(const int64_t *)(base + field->offset)
+                     : *(const double *)(base + field->offset));
+    }
+    for (size_t i = 0; i < probes->n_comparisons; i++)
+        if (probes->comparisons[i]->busy || is(probes->comparisons[i]->outcome, "unsure"))
+            append(&list, RW_UNSURE, probes->comparisons[i]->figure, 1, 1);
+    if (probes->setup) {
+        append_id(&list, RW_INTERFACE_ID, probes->interface);
+        append_id(&list, RW_NETWORK_ID, sweep->network);
+        append_id(&list, RW_FOLDER_ID, sweep->folder);
     }
     const char *kept = rw_arena_copy(arena, list, strlen(list) + 1);
     free(list);
@@ -322,7 +342,7 @@ void rw_digest_sweep(struct rw_digest *digest, const Rw__Report *report)
         host->gpus = probes->n_gpus > 0;
         host->judged = !is(probes->status, "unjudged");
         host->setup = probes->setup ? probes->setup : "";
-        host->figures = list_figures(probes, &digest->arena);
+        host->figures = list_figures(report->sweep, probes, &digest->arena);
     }
     for (size_t i = 0; i < report->n_findings; i++) {
         const Rw__Finding *finding = report->findings[i];

@@ -9,6 +9,13 @@
 #define RW_GPU_THROTTLED "throttled"
 #define RW_ECC_ERRORS "ecc_errors"
 
+/* Beside its figures, a sweep's list has digests of what was measured, and a 1 under each figure's
+ * name with RW_UNSURE before it if that was busy or low. Older rows have none of these. */
+#define RW_INTERFACE_ID "interface_id"
+#define RW_NETWORK_ID "network_id"
+#define RW_FOLDER_ID "folder_id"
+#define RW_UNSURE "unsure_"
+
 struct rw_digest_host {
     const char *name;
     RW_VECTOR(int32_t) ranks;

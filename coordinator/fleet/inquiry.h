@@ -42,9 +42,12 @@ struct rw_case {
     bool guilty;          /* by `chance`, whether or not it has recovered */
     bool was_guilty;      /* by `chance_before` */
     bool apart;           /* its blames are no measure of what chance does to others */
-    uint32_t clean_jobs;  /* these two since its last blame */
+    const struct rw_charge
+        *standing;       /* a failed sweep before the last, if only that is not cleared */
+    uint32_t clean_jobs; /* these three since that, or else its last blame */
     uint32_t clean_sweeps;
-    uint32_t needed_jobs; /* to recover; 0 if no number will do */
+    uint32_t blind_sweeps; /* that found nothing, and could have missed the fault */
+    uint32_t needed_jobs;  /* to recover; 0 if no number will do */
     uint32_t needed_sweeps;
 };
 

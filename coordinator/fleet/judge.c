@@ -193,8 +193,8 @@ void rw_judge_fleet(const struct rw_records *records, int64_t from_unix_s, int64
     fleet->to_unix_s = to_unix_s;
     if (records->last_job_unix_s)
         RW_SET(fleet, last_job_unix_s, records->last_job_unix_s);
-    if (records->last_sweep_unix_s)
-        RW_SET(fleet, last_sweep_unix_s, records->last_sweep_unix_s);
+    if (records->last_judging_sweep_unix_s)
+        RW_SET(fleet, last_sweep_unix_s, records->last_judging_sweep_unix_s);
 
     struct rw_fleet_inquiry inquiries[RW_SYMPTOM_COUNT];
     for (int symptom = 0; symptom < RW_SYMPTOM_COUNT; symptom++) {

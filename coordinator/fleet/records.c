@@ -162,12 +162,14 @@ bool rw_records_read(struct rw_records *records, const char *state, int64_t from
     sqlite3_stmt *latest = rw_database_prepare(
         database,
         "SELECT ended_unix_s FROM launches WHERE sweep = ? AND ended_unix_s BETWEEN 0 AND ?"
+        " AND (NOT ? OR EXISTS (SELECT 1 FROM results WHERE launch = launches.launch AND judged))"
         " ORDER BY ended_unix_s DESC LIMIT 1");
-    int64_t *times[] = {&records->last_job_unix_s, &records->last_sweep_unix_s};
-    for (int64_t sweep = 0; sweep < 2; sweep++) {
-        rw_database_bind(latest, "ii", sweep, to_unix_s);
+    int64_t *times[] = {&records->last_job_unix_s, &records->last_sweep_unix_s,
+                        &records->last_judging_sweep_unix_s};
+    for (size_t i = 0; i < RW_COUNT_OF(times); i++) {
+        rw_database_bind(latest, "iii", (int64_t)(i > 0), to_unix_s, (int64_t)(i > 1));
         if (rw_database_step(database, latest))
-            *times[sweep] = sqlite3_column_int64(latest, 0);
+            *times[i] = sqlite3_column_int64(latest, 0);
     }
     rw_map_clear(&reader.hosts, NULL);
     return rw_database_end(database);

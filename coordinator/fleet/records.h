@@ -85,8 +85,9 @@ struct rw_records {
     RW_VECTOR(struct rw_launch *) launches;
     RW_VECTOR(struct rw_fleet_host *) hosts;
     RW_VECTOR(struct rw_fault *) faults;
-    int64_t last_job_unix_s; /* these two in the whole history; 0 for never */
+    int64_t last_job_unix_s; /* these three in the whole history; 0 for never */
     int64_t last_sweep_unix_s;
+    int64_t last_judging_sweep_unix_s; /* that judged some host */
     struct rw_arena arena;
 };
 

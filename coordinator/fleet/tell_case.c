@@ -31,9 +31,11 @@ static const struct {
                          "follow the advice in that sweep's report"},
 };
 
-/* The latest charge that is evidence, or else the latest. There is one. */
+/* The latest charge that stands as evidence, or else the latest. There is one. */
 static const struct rw_charge *latest_of(const struct rw_case *own)
 {
+    if (own->standing)
+        return own->standing;
     for (size_t i = own->charge_count; i-- > 0;)
         if (rw_is_evidence(&own->charges[i]))
             return &own->charges[i];
@@ -134,6 +136,17 @@ static const char *say_excuses(const struct rw_case *own, struct rw_draft *draft
     return text;
 }
 
+static const char *say_blind_sweeps(const struct rw_case *own, struct rw_draft *draft)
+{
+    if (!own->blind_sweeps || own->status > RW_HOST_SUSPECT)
+        return "";
+    return rw_draft_text(draft, " The probes saw nothing in %s since, which does not clear it: %s.",
+                         say_runs(0, "", own->blind_sweeps, draft),
+                         own->needed_sweeps
+                             ? "the host was busy, or the probe, network or folder was not the same"
+                             : "no sweep has shown this fault, so they may be blind to it");
+}
+
 char *rw_describe_case(const struct rw_case *own, int64_t now_unix_s, struct rw_draft *draft)
 {
     const char *excuses = say_excuses(own, draft);
@@ -154,10 +167,14 @@ char *rw_describe_case(const struct rw_case *own, int64_t now_unix_s, struct rw_
     int length = (int)strnlen(fault->title, 300);
     length -= length && fault->title[length - 1] == '.';
     char *text = rw_draft_text(
-        draft, "It %s in %s%s.%s%s %s %s ago: %.*s%s.%s", words[own->symptom].deed, count, ranks,
-        say_reasoning(own, draft), excuses, own->blames == 1 ? "That was" : "The latest was",
+        draft, "It %s in %s%s.%s%s %s %s ago: %.*s%s.%s%s", words[own->symptom].deed, count, ranks,
+        say_reasoning(own, draft), excuses,
+        own->standing      ? "One that is not cleared was"
+        : own->blames == 1 ? "That was"
+                           : "The latest was",
         rw_say_span(now_unix_s - fault->launch->ended_unix_s).text, length, fault->title,
-        fault->cause ? rw_draft_text(draft, " (cause: %s)", fault->cause) : "", since);
+        fault->cause ? rw_draft_text(draft, " (cause: %s)", fault->cause) : "", since,
+        say_blind_sweeps(own, draft));
     rw_make_printable(text);
     return text;
 }
@@ -173,7 +190,10 @@ static char *advise_on_unhealthy(const struct rw_case *own, struct rw_draft *dra
         draft, "keep jobs off it, and %s. It is cleared once it is clean in %s%s",
         words[own->symptom].look,
         say_runs(own->needed_jobs, rw_draft_text(draft, "%s or ", jobs), own->needed_sweeps, draft),
-        own->needed_sweeps ? " (" SWEEP ")" : "");
+        own->needed_sweeps
+            ? " (" SWEEP ", while it is idle, with the --network and --disk that showed the fault)"
+            : ", or when the blames are older than --since. To try it again, run short jobs on it "
+              "and other hosts, by name and with no --exclude");
 }
 
 char *rw_advise_on_case(const struct rw_case *own, struct rw_draft *draft)
@@ -182,11 +202,15 @@ char *rw_advise_on_case(const struct rw_case *own, struct rw_draft *draft)
         return advise_on_unhealthy(own, draft);
     if (own->status != RW_HOST_SUSPECT)
         return NULL;
+    bool probed = own->blind_sweeps && !own->needed_sweeps;
     if (is_confounded(own))
         return rw_draft_text(draft,
                              "run the job again with the hosts in another order, so that another "
-                             "host holds %s; or probe this one with " SWEEP,
-                             say_blamed_ranks(own).text);
+                             "host holds %s%s",
+                             say_blamed_ranks(own).text,
+                             probed ? "" : "; or probe this one with " SWEEP);
+    if (probed)
+        return rw_draft_text(draft, "run more jobs on it and other hosts");
     return rw_draft_text(draft, "probe it with " SWEEP ", or wait for more jobs");
 }
 

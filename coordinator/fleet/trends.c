@@ -12,6 +12,12 @@
 #define FACTOR 1.5
 #define POINTS 0.01
 
+/* A host's costs have moved if their ranks are this many deviations from chance, which it gives
+ * once in 100 times. That takes five blames in each half. Only so many of the first and last are
+ * used. */
+#define DEVIATIONS 2.58
+#define MOST_IN_HALF 200
+
 /* A figure has moved if its latest values are all worse than all before, and typically by this. */
 #define MOVED 1.15
 #define EARLIER_SWEEPS 5
@@ -48,6 +54,16 @@ const char *rw_trend_of_fleet(const struct rw_records *records, struct rw_draft 
                          jobs - jobs / 2);
 }
 
+/* Mann and Whitney's test. */
+static bool differ(const double *earlier, const double *later, size_t count)
+{
+    double lead = 0, size = (double)count;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < count; j++)
+            lead += 0.5 * ((later[j] > earlier[i]) - (later[j] < earlier[i]));
+    return fabs(lead) > DEVIATIONS * size * sqrt((2 * size + 1) / 12);
+}
+
 /* How the cost of its faults has moved. */
 static int direction_of_cost(const struct rw_case *own)
 {
@@ -62,9 +78,11 @@ static int direction_of_cost(const struct rw_case *own)
         shares[count] /= launch->ranks * launch->duration_s;
         count += rw_is_evidence(&own->charges[i]) && isfinite(shares[count]);
     }
-    size_t half = count / 2;
-    int moved =
-        half < 2 ? 0 : direction(rw_median(shares, half), rw_median(shares + count - half, half));
+    size_t half = (size_t)rw_min(MOST_IN_HALF, (int64_t)count / 2);
+    double *later = shares + count - half;
+    int moved = differ(shares, later, half)
+                    ? direction(rw_median(shares, half), rw_median(later, half))
+                    : 0;
     free(shares);
     return moved;
 }

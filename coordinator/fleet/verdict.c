@@ -29,10 +29,10 @@ static struct group group_of(enum rw_status status, bool odd, struct rw_draft *d
     return group;
 }
 
-static void tell_emptiness(struct rw_draft *draft)
+static void tell_emptiness(const struct rw_records *records, struct rw_draft *draft)
 {
     const Rw__FleetReport *fleet = draft->report->fleet;
-    int64_t latest = rw_max(fleet->last_job_unix_s, fleet->last_sweep_unix_s);
+    int64_t latest = rw_max(records->last_job_unix_s, records->last_sweep_unix_s);
     rw_draft_gap(draft, "no_history", true,
                  latest ? rw_draft_text(draft,
                                         "No job or sweep ended in the last %s; the latest was %s "
@@ -76,7 +76,7 @@ static void tell_gaps(const struct rw_records *records, struct rw_draft *draft)
     struct group unjudged = group_of(RW_HOST_UNJUDGED, false, draft);
     struct group odd = group_of(RW_HOST_UNHEALTHY, true, draft);
     if (!records->launches.count)
-        tell_emptiness(draft);
+        tell_emptiness(records, draft);
     else if (!report->n_hosts)
         rw_draft_gap(draft, "no_hosts", true,
                      rw_draft_text(draft, "No job or sweep tells on which hosts it ran."));

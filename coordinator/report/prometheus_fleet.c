@@ -31,7 +31,7 @@ static void expose_totals(struct rw_exposition *to, const Rw__Report *report)
         {"fleet_sweeps", "Sweeps in the window.", fleet->sweeps},
         {"fleet_last_job_timestamp_seconds", "When the latest job ended.",
          fleet->has_last_job_unix_s ? (double)fleet->last_job_unix_s : NAN},
-        {"fleet_last_sweep_timestamp_seconds", "When the latest sweep ended.",
+        {"fleet_last_sweep_timestamp_seconds", "When the latest sweep that judged a host ended.",
          fleet->has_last_sweep_unix_s ? (double)fleet->last_sweep_unix_s : NAN},
         {"fleet_rank_seconds", "The time of all ranks of those jobs.", HOUR_S * fleet->rank_hours},
     };

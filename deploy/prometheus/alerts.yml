@@ -10,13 +10,13 @@ groups:
           description: The coordinator's page /fleet has the evidence. Nothing has been drained.
 
       - alert: RankwatchSweepsStopped
-        # Silent where no sweep has ever run.
+        # Silent where no sweep has ever judged a host.
         expr: time() - max(rankwatch_fleet_last_sweep_timestamp_seconds) > 2 * 86400
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: No sweep has run for {{ $value | humanizeDuration }}
-          description: Its timer is off, it fails, or no node has been idle.
+          summary: No sweep has judged a host for {{ $value | humanizeDuration }}
+          description: Its timer is off, it fails or cannot tell, or no node has been idle.
 
   - name: rankwatch-jobs
     rules:

@@ -29,8 +29,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info}
             exp_annotations:
-              summary: No sweep has run for 2d 1h 0m 0s
-              description: Its timer is off, it fails, or no node has been idle.
+              summary: No sweep has judged a host for 2d 1h 0m 0s
+              description: Its timer is off, it fails or cannot tell, or no node has been idle.
 
   - name: a hang pages at once, and slowness warns when it lasts
     interval: 1m

@@ -315,11 +315,112 @@ static void clean_jobs_or_a_sweep_clear_a_host(void **state)
 
     run("1", "straggler", "compute");
     assert_named("node1");
+    sweep(1, "memory");
     sweep(-1, NULL);
     assert_status("recovered");
     run("2", "straggler", "compute"); /* so a sweep cannot see it */
+    for (int i = 0; i < 3; i++)
+        sweep(-1, NULL);
+    assert_named("node1");
+}
+
+static void sweeps_that_never_showed_a_fault_do_not_clear_it(void **state)
+{
+    (void)state;
+    run("01230", "straggler", "compute");
+    sweep(1, "disk");
     sweep(-1, NULL);
     assert_named("node1");
+    assert_non_null(strstr(node1()->description, "The probes saw nothing in 1 sweep"));
+    assert_non_null(strstr(node1()->suggestion, "To try it again"));
+    run("012", NULL, NULL);
+    assert_status("recovered");
+}
+
+static void busy_readings_clear_nothing(void **state)
+{
+    (void)state;
+    sweep(1, "memory");
+    for (int busy = 1; busy >= 0; busy--) {
+        fleet_sweep(&fleet, HOSTS, -1, NULL);
+        Rw__ProbeComparison *reading =
+            rw_draft_message(&fleet.next, &rw__probe_comparison__descriptor);
+        reading->figure = "memory_gb_s";
+        reading->outcome = "sound";
+        RW_SET(reading, busy, busy);
+        RW_APPEND(&fleet.next, fleet.next.report->hosts[1]->probes, comparisons, reading);
+        fleet_store(&fleet);
+        assert_status(busy ? "unhealthy" : "recovered");
+    }
+}
+
+/* With a `cause`, node1 fails it. */
+static void sweep_of(char *network, char *interface, char *folder, const char *cause)
+{
+    fleet_sweep(&fleet, HOSTS, cause ? 1 : -1, cause);
+    Rw__Report *report = fleet.next.report;
+    report->sweep->network = network;
+    report->sweep->folder = folder;
+    report->hosts[1]->probes->interface = interface;
+    RW_SET(report->hosts[1]->probes, send_gb_s, 1);
+    fleet_store(&fleet);
+}
+
+static void only_the_same_network_or_folder_clears_a_host(void **state)
+{
+    (void)state;
+    sweep_of("ib0", "ib0", NULL, "network");
+    sweep_of(NULL, "eth0", NULL, NULL);
+    assert_named("node1");
+    sweep_of(NULL, "eth0", "/scratch", "disk");
+    sweep_of(NULL, "eth0", NULL, NULL);
+    assert_string_equal(node1()->cause, "disk");
+    sweep_of(NULL, "eth0", "/scratch", NULL);
+    assert_named("node1");
+    assert_string_equal(node1()->cause, "network");
+    sweep_of("10.2.0.0/16", "ib0", "/other", NULL);
+    assert_status("recovered");
+
+    start_again();
+    sweep_of("ib0", NULL, NULL, "network"); /* its interface is down */
+    sweep_of(NULL, "eth0", NULL, NULL);
+    assert_named("node1");
+    sweep_of("ib0", "ib0", NULL, NULL);
+    assert_status("recovered");
+}
+
+static void a_sweep_that_judged_no_host_is_not_the_last_sweep(void **state)
+{
+    (void)state;
+    sweep(-1, NULL);
+    int64_t judged_unix_s = fleet.now_unix_s;
+    fleet_sweep(&fleet, HOSTS, -1, NULL);
+    for (int i = 0; i < HOSTS; i++)
+        fleet.next.report->hosts[i]->probes->status = "unjudged";
+    fleet_store(&fleet);
+    assert_int_equal(fleet_judge(&fleet)->fleet->last_sweep_unix_s, judged_unix_s);
+}
+
+/* One job for each digit, which is the tenths of its time that node1 costs. */
+static const char *trend_of(const char *costs)
+{
+    start_again();
+    for (int job = 0; costs[job]; job++) {
+        launch(job % HOSTS, 0);
+        fleet_fault(&fleet, "straggler", "compute", job % HOSTS)->expected_speedup =
+            10.0 / (10 - (costs[job] - '0'));
+        fleet_store(&fleet);
+    }
+    return node1()->trend;
+}
+
+static void a_few_noisy_prices_make_no_trend(void **state)
+{
+    (void)state;
+    assert_string_equal(trend_of("434212"), "steady");
+    assert_string_equal(trend_of("4142424122"), "steady");
+    assert_string_equal(trend_of("4345421221"), "better");
+    assert_string_equal(trend_of("2122143454"), "worse");
 }
 
 static void a_fault_that_comes_and_goes_takes_longer_to_clear(void **state)
@@ -460,6 +561,11 @@ int main(void)
         TEST(slow_links_that_wander_name_no_host),
         TEST(one_ecc_error_is_enough_and_only_gpu_jobs_clear_it),
         TEST(clean_jobs_or_a_sweep_clear_a_host),
+        TEST(sweeps_that_never_showed_a_fault_do_not_clear_it),
+        TEST(busy_readings_clear_nothing),
+        TEST(only_the_same_network_or_folder_clears_a_host),
+        TEST(a_sweep_that_judged_no_host_is_not_the_last_sweep),
+        TEST(a_few_noisy_prices_make_no_trend),
         TEST(a_fault_that_comes_and_goes_takes_longer_to_clear),
         TEST(a_failed_sweep_stands_until_the_same_is_tried_again),
         TEST(only_jobs_that_move_data_clear_a_link),
