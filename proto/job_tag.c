@@ -166,13 +166,19 @@ static uint64_t key_of_torchrun(char *const *variables, const char *host)
     return KEY("torchrun", host, folder);
 }
 
+static bool is_torch_rank(char *const *variables)
+{
+    return get(variables, "TORCHELASTIC_RUN_ID") ||
+           (get(variables, "MASTER_ADDR") && get(variables, "RANK"));
+}
+
 /* Run ids are often "none" or copied from a tutorial, but no two jobs have one master at once. */
 static struct claim ask_torchrun(char *const *variables, const char *host, const char *space)
 {
     struct claim claim = {0};
     const char *id = get(variables, "TORCHELASTIC_RUN_ID");
     const char *master = get(variables, "MASTER_ADDR"), *port = get(variables, "MASTER_PORT");
-    if (!id && !(master && get(variables, "RANK")))
+    if (!is_torch_rank(variables))
         return claim;
     bool named = id && strcmp(id, "none") != 0;
     const char *where = is_loopback(master) ? host : master;
@@ -190,14 +196,20 @@ static struct claim ask_torchrun(char *const *variables, const char *host, const
     return claim;
 }
 
+static uint64_t draw_key(void)
+{
+    uint64_t key;
+    if (getrandom(&key, sizeof(key), 0) != sizeof(key))
+        key = rw_clock_ns(CLOCK_REALTIME);
+    return key;
+}
+
 /* With nothing to go by, a job is one command, or the ranks that one script has started. */
 static struct claim ask_host(char *const *variables, const char *host)
 {
     struct claim claim = {0};
     bool rank = get(variables, "RANK") && number(variables, "WORLD_SIZE") > 1;
-    uint64_t own = 0;
-    if (!rank && getrandom(&own, sizeof(own), 0) != sizeof(own))
-        own = rw_clock_ns(CLOCK_REALTIME);
+    uint64_t own = rank ? 0 : draw_key();
     int pid = rank ? getppid() : getpid();
     declare(&claim, RW_SOURCE_HOST, "%s-%d", host, pid);
     claim.family = claim.launch = rw_mix(KEY("host", claim.name), own);
@@ -247,6 +259,12 @@ struct rw_job_tag rw_job_identify(char *const *variables, const char *name)
         .allocation = number(variables, "SLURM_JOB_ID"),
         .elastic = *starter == &torch && torch.several && torch.launcher,
         .provisional = *starter == &alone || (*starter == &slurm && !slurm.several)};
+    /* A name, a pod's name or a Slurm script can hold several launches at once. */
+    if (user.source && !torch.source && number(variables, "OMPI_COMM_WORLD_SIZE") > 1)
+        tag.launch = rw_mix(tag.launch, pmix.launch);
+    else if (*starter != &alone && !pmix.source && !slurm.several && !torch.source &&
+             !get(variables, "RANK") && !get(variables, "PMI_RANK"))
+        tag.own = draw_key();
     snprintf(tag.name, sizeof(tag.name), "%s", (*owner)->name);
     snprintf(tag.source, sizeof(tag.source), "%s", (*owner)->source);
     return tag;
@@ -259,11 +277,31 @@ bool rw_job_tag_is_stale(const struct rw_job_tag *tag, char *const *variables)
     return tag->allocation && own && own != tag->allocation && !get(variables, "SLURM_HET_SIZE");
 }
 
+bool rw_job_tag_is_open(const struct rw_job_tag *tag)
+{
+    return tag->provisional || tag->own || strcmp(tag->source, RW_SOURCE_NAME) == 0;
+}
+
+/* The hosts of one torchrun job can each have an `exec`, an mpirun or a Slurm job of their own. */
+static void narrow(struct rw_job_tag *tag, char *const *variables)
+{
+    bool mpirun = get(variables, "OMPI_COMM_WORLD_SIZE") != NULL;
+    struct claim slurm = ask_slurm(variables);
+    if (is_torch_rank(variables) || (!mpirun && !slurm.several))
+        return;
+    if (tag->own) /* the launcher has handed the tag to all of its hosts */
+        tag->launch = tag->own;
+    else if (!mpirun && strcmp(tag->source, RW_SOURCE_NAME) == 0 &&
+             !get(variables, "SLURM_HET_SIZE"))
+        tag->launch = rw_mix(tag->family, slurm.launch);
+}
+
 void rw_job_refine(struct rw_job_tag *tag, char *const *variables)
 {
-    /* mpirun has handed the tag to all of its hosts. */
-    if (!tag->provisional || get(variables, "OMPI_COMM_WORLD_SIZE"))
+    if (!tag->provisional || get(variables, "OMPI_COMM_WORLD_SIZE")) {
+        narrow(tag, variables);
         return;
+    }
     struct rw_job_tag own = rw_job_identify(variables, NULL);
     if (!own.provisional) {
         *tag = own;
@@ -273,14 +311,15 @@ void rw_job_refine(struct rw_job_tag *tag, char *const *variables)
 
 void rw_job_tag_format(const struct rw_job_tag *tag, char text[RW_TAG_TEXT_BYTES])
 {
-    snprintf(text, RW_TAG_TEXT_BYTES, "%s,%" PRIx64 ",%" PRIx64 ",%" PRIx64 ",%x,%x,%x,%x,%x:%s",
-             tag->source, tag->family, tag->launch, tag->launcher, tag->requeues, tag->restarts,
-             tag->elastic, tag->provisional, tag->allocation, tag->name);
+    snprintf(text, RW_TAG_TEXT_BYTES,
+             "%s,%" PRIx64 ",%" PRIx64 ",%" PRIx64 ",%x,%x,%x,%x,%x,%" PRIx64 ":%s", tag->source,
+             tag->family, tag->launch, tag->launcher, tag->requeues, tag->restarts, tag->elastic,
+             tag->provisional, tag->allocation, tag->own, tag->name);
 }
 
 bool rw_job_tag_parse(struct rw_job_tag *tag, const char *text)
 {
-    uint64_t values[8];
+    uint64_t values[9];
     const char *name = strchr(text, ':');
     size_t source = strcspn(text, ",:");
     const char *at = text + source;
@@ -298,7 +337,8 @@ bool rw_job_tag_parse(struct rw_job_tag *tag, const char *text)
                                .restarts = (uint32_t)values[4],
                                .elastic = values[5] != 0,
                                .provisional = values[6] != 0,
-                               .allocation = (uint32_t)values[7]};
+                               .allocation = (uint32_t)values[7],
+                               .own = values[8]};
     snprintf(tag->source, sizeof(tag->source), "%.*s", (int)source, text);
     snprintf(tag->name, sizeof(tag->name), "%s", name + 1);
     return true;

@@ -12,15 +12,16 @@
 #define RW_SOURCE_NAME "name"
 #define RW_SOURCE_HOST "host"
 
-#define RW_TAG_TEXT_BYTES (RW_MAX_TEXT_BYTES + 128)
+#define RW_TAG_TEXT_BYTES (RW_MAX_TEXT_BYTES + 160)
 
-/* The three keys are hashes. Any but `launcher` can come again in a later job. */
+/* The keys are hashes. Any but `launcher` can come again in a later job. */
 struct rw_job_tag {
     char name[RW_MAX_TEXT_BYTES + 1]; /* for people; it decides nothing */
     char source[16];
     uint64_t family;   /* stays the same when the job is restarted or requeued */
     uint64_t launch;   /* the same on all hosts, and in no other job at the same time */
     uint64_t launcher; /* of something that outlives restarts and is this job's alone, or 0 */
+    uint64_t own;      /* of one `exec`, in case it holds the job's launcher; or 0 */
     uint32_t requeues;
     uint32_t restarts;
     uint32_t allocation; /* the Slurm job in which the tag was made, or 0 */
@@ -34,7 +35,10 @@ struct rw_job_tag rw_job_identify(char *const *variables, const char *name);
 /* Whether a tag that came with `variables` is that of another Slurm job, which submitted theirs. */
 bool rw_job_tag_is_stale(const struct rw_job_tag *tag, char *const *variables);
 
-/* Replaces a provisional tag's keys by those of a rank's environment, if that has better ones. */
+/* Whether a rank's environment may change the tag. */
+bool rw_job_tag_is_open(const struct rw_job_tag *tag);
+
+/* Replaces the tag's keys by better ones, if a rank's environment has them. */
 void rw_job_refine(struct rw_job_tag *tag, char *const *variables);
 
 /* As RANKWATCH_JOB_TAG has it. */

@@ -16,6 +16,7 @@ struct reader {
     struct rw_config *config;
     const char *path;
     enum rw_command_bit command;
+    const struct rw_command *section;                  /* the present one */
     int set_on_line[1 + MAX_COMMANDS][RW_MAX_OPTIONS]; /* above the sections, and in each */
 };
 
@@ -57,10 +58,11 @@ static char *find_section(const char *typed, const struct rw_command **section)
         rw_guess_offer(&guess, (*section)->name);
     }
     if (guess.best)
-        return rw_format("unknown section [%s]; did you mean [%s]?", typed, guess.best);
-    return rw_format("unknown section [%s]; sections are named as commands, such as [serve] and "
-                     "[run], and keys for all go above the first",
-                     typed);
+        return rw_format("unknown section [%.200s]; did you mean [%s]?", typed, guess.best);
+    return rw_format(
+        "unknown section [%.200s]; sections are named as commands, such as [serve] and "
+        "[run], and keys for all go above the first",
+        typed);
 }
 
 /* The first section that has this key, or NULL. */
@@ -208,15 +210,12 @@ static char *take_value(struct reader *reader, const struct rw_command *section,
     return problem;
 }
 
-static char *take_line(void *context, struct rw_config_line *line)
+static char *take_line(void *context, const struct rw_config_line *line)
 {
     struct reader *reader = context;
-    const struct rw_command *section = NULL;
-    char *problem = line->section_number ? find_section(line->section, &section) : NULL;
-    if (problem) {
-        line->number = line->section_number;
-        return problem;
-    }
+    if (line->section)
+        return find_section(line->section, &reader->section);
+    const struct rw_command *section = reader->section;
     /* A slip in a section for something else must not keep a job from starting. */
     if (section && section->bit != reader->command &&
         (reader->command & (RW_FOR_RUN | RW_FOR_EXEC)))
@@ -225,6 +224,7 @@ static char *take_line(void *context, struct rw_config_line *line)
     char key[WORD_BYTES];
     normalize(line->key, key);
     bool known = false;
+    char *problem = NULL;
     for (size_t row = 0; row < rw_option_count && !problem; row++) {
         if (!belongs(&rows[row], section) || strcmp(rows[row].name, key) != 0)
             continue;

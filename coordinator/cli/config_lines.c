@@ -35,6 +35,23 @@ char *rw_config_trim(char *text)
     return text;
 }
 
+/* inih tells of a section only with its keys, and it may have none. */
+static void take_heading(struct reading *reading)
+{
+    char *end = strchr(reading->text, ']');
+    if (!end)
+        return;
+    const char *after = rw_config_trim(end + 1);
+    if (*after && !strchr("#;", *after)) {
+        reading->problem = rw_strdup("a [section] must have its line to itself");
+        return;
+    }
+    char *name = rw_format("%.*s", (int)(end - reading->text - 1), reading->text + 1);
+    struct rw_config_line line = {.number = reading->line.number, .section = name};
+    reading->problem = reading->visit(reading->context, &line);
+    free(name);
+}
+
 /* inih would take an indented line for more of the last value, and the tail of a long one for
  * another line. So it gets each line trimmed, and only as much as it has room for. */
 static char *next_line(char *buffer, int room, void *context)
@@ -49,24 +66,19 @@ static char *next_line(char *buffer, int room, void *context)
         text += strlen(BYTE_ORDER_MARK);
     reading->text = text = rw_config_trim(text);
     reading->line.number++;
-    if (*text == '[') {
-        reading->line.section_number = reading->line.number;
-        char *after = strchr(text, ']');
-        after = after ? rw_config_trim(after + 1) : NULL;
-        if (after && *after && !strchr("#;", *after))
-            reading->problem = rw_strdup("a [section] must have its line to itself");
-    }
+    if (*text == '[')
+        take_heading(reading);
     snprintf(buffer, (size_t)room, "%.*s\n", room - 3, text);
     return buffer;
 }
 
 static int take_pair(void *context, const char *section, const char *key, const char *start)
 {
+    (void)section;
     struct reading *reading = context;
     char *joint = strpbrk(reading->text, "=:");
     if (!key || !start || !joint)
         return key == NULL; /* some builds of inih tell of sections, and of bare keys */
-    reading->line.section = section;
     reading->line.key = key;
     reading->line.value = rw_config_trim(joint + 1);
     reading->problem = reading->visit(reading->context, &reading->line);

@@ -11,6 +11,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define UNSEEN "What the job does from now on: it is still running."
+#define SO_FAR " The job is still running, and this is the run so far."
+
 struct replay {
     struct rw_analysis *analysis; /* or else the model alone */
     struct rw_model *model;
@@ -44,6 +47,16 @@ static void take_summary(void *context, int64_t time_ns, const Rw__Frame *frame)
     replay->summarised |= replay->steps || rw_draft_load(replay->draft, frame->summary);
 }
 
+static void find_batches(void *context, int64_t time_ns, const Rw__Frame *frame)
+{
+    struct replay *replay = context;
+    (void)time_ns;
+    if (frame->segment && frame->segment->served && !replay->elsewhere)
+        replay->elsewhere =
+            rw_format("jobs/%.100s in the state folder of the coordinator at %.300s",
+                      frame->segment->job, frame->segment->coordinator);
+}
+
 static void take_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
 {
     struct replay *replay = context;
@@ -58,10 +71,7 @@ static void take_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
         start.step_window = true;
         fed.segment = &start;
     }
-    if (frame->segment && frame->segment->served && !replay->elsewhere)
-        replay->elsewhere =
-            rw_format("jobs/%.100s in the state folder of the coordinator at %.300s",
-                      frame->segment->job, frame->segment->coordinator);
+    find_batches(replay, time_ns, frame);
     replay->ended |= frame->end != NULL;
     if (replay->analysis)
         rw_analysis_feed(replay->analysis, time_ns, &fed);
@@ -137,16 +147,45 @@ static void add_gaps(const struct replay *replay, const struct rw_journal_reader
 /* The frames alone cannot tell a run that goes on from one that was killed. */
 void rw_note_running(struct rw_draft *draft)
 {
-    static const char unseen[] = "What the job does from now on: it is still running.";
     Rw__Report *report = draft->report;
     for (size_t i = 0; i < report->n_gaps; i++) {
         if (strcmp(report->gaps[i]->kind, "journal_unfinished") != 0 ||
-            strcmp(report->gaps[i]->description, unseen) == 0)
+            strcmp(report->gaps[i]->description, UNSEEN) == 0)
             continue;
-        report->gaps[i]->description = rw_draft_text(draft, "%s", unseen);
-        report->summary = rw_draft_text(
-            draft, "%s The job is still running, and this is the run so far.", report->summary);
+        report->gaps[i]->description = rw_draft_text(draft, UNSEEN);
+        report->summary = rw_draft_text(draft, "%s" SO_FAR, report->summary);
     }
+}
+
+/* A `run` that has lost its `serve`, or was stopped, leaves the last report that it fetched. */
+static void note_abandoned(struct rw_draft *draft, const char *recording)
+{
+    Rw__Report *report = draft->report;
+    size_t gap = 0;
+    while (gap < report->n_gaps && strcmp(report->gaps[gap]->description, UNSEEN) != 0)
+        gap++;
+    if (gap == report->n_gaps)
+        return;
+    struct replay replay = {0};
+    struct rw_journal_reader reader = {.frame = find_batches, .context = &replay};
+    rw_journal_read(&reader, recording);
+    free(reader.failed_path);
+    if (!replay.elsewhere)
+        return;
+    const char *suffix = strstr(report->summary, SO_FAR);
+    if (!report->n_findings || !suffix) {
+        report->verdict = rw_draft_text(draft, "insufficient_data");
+        report->summary = rw_draft_text(draft, "Cannot tell.");
+    } else {
+        report->summary =
+            rw_draft_text(draft, "%.*s", (int)(suffix - report->summary), report->summary);
+    }
+    report->summary =
+        rw_draft_text(draft, "%s The job's final report did not reach this folder; look in %s.",
+                      report->summary, replay.elsewhere);
+    report->gaps[gap]->description =
+        rw_draft_text(draft, "What the job did after `run` last heard from its coordinator.");
+    free(replay.elsewhere);
 }
 
 static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd *end)
@@ -163,6 +202,8 @@ static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd
         RW_SET(replay->draft->report->job, exit_status, end->exit_status);
     else if (running || reader.growing)
         rw_note_running(replay->draft);
+    else
+        note_abandoned(replay->draft, recording);
     return true;
 }
 

@@ -120,6 +120,18 @@ static void tell_systemd(const char *text)
     close(fd);
 }
 
+/* A browser cannot open the address that stands for all, so one of them is named. */
+static void say_ready(const struct serve *serve, const char *addresses)
+{
+    const char *url = rw_web_url(serve->web), *host = serve->addresses.items[0];
+    bool four = strstr(url, "//0.0.0.0:") != NULL;
+    if (four || strstr(url, "//[::]:"))
+        rw_say("ready for jobs at %s; the pages are at http://%s%s", addresses,
+               four && *host == '[' ? "127.0.0.1" : host, strrchr(url, ':'));
+    else
+        rw_say("ready for jobs at %s; the pages are at %s", addresses, url);
+}
+
 static bool start(struct serve *serve)
 {
     const struct rw_options *options = serve->options;
@@ -143,7 +155,7 @@ static bool start(struct serve *serve)
     if (!start_keeper(serve, addresses) ||
         !rw_state_announce(&serve->state, &serve->plan, port, rw_web_url(serve->web)))
         return false;
-    rw_say("ready for jobs at %s; the pages are at %s", addresses, rw_web_url(serve->web));
+    say_ready(serve, addresses);
     tell_systemd("READY=1");
     return true;
 }

@@ -208,6 +208,13 @@ static uint64_t count_events(const Rw__BatchBody *body)
     return count;
 }
 
+static void note_making(struct rw_model *model, const Rw__Batch *batch)
+{
+    int64_t made_ns = batch->made_ns > 0 ? rw_min(batch->made_ns, model->now_ns) : model->now_ns;
+    model->first_made_ns = model->first_made_ns ? rw_min(model->first_made_ns, made_ns) : made_ns;
+    model->last_made_ns = rw_max(model->last_made_ns, made_ns);
+}
+
 static void take_batch(struct rw_model *model, const Rw__Batch *batch)
 {
     struct rw_agent *agent = rw_map_get(&model->agent_index, batch->agent);
@@ -228,6 +235,7 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
     if (agent && body) {
         agent->last_batch = batch->number;
         agent->last_ns = model->now_ns;
+        note_making(model, batch);
         struct rw_placement placement = take_probes(model, agent, batch);
         for (size_t i = 0; i < body->n_notices; i++)
             take_notice(model, body->notices[i]);
@@ -292,6 +300,10 @@ void rw_model_feed(struct rw_model *model, int64_t time_ns, const Rw__Frame *fra
     /* Only a replay sees the starts of later segments, so they must change nothing. */
     if (frame->summary.len || (frame->segment && model->job) || !in_range(time_ns))
         return;
+    if (frame->resume) {
+        model->away_ns = model->now_ns;
+        model->back_ns = time_ns;
+    }
     model->now_ns = rw_max(model->now_ns, time_ns);
     if (!model->first_ns)
         model->first_ns = time_ns;

@@ -46,6 +46,10 @@ struct rw_model {
     double carbon_g_per_kwh;
     int64_t first_ns;
     int64_t now_ns;
+    int64_t first_made_ns; /* when the earliest and the latest batch were made, or 0 */
+    int64_t last_made_ns;
+    int64_t away_ns; /* the journal's latest break, or 0 */
+    int64_t back_ns;
     bool ended;
     bool lapsed;      /* it has ended, with no status known */
     bool saw_failure; /* some rank has ended badly, or inside a call */

@@ -9,6 +9,9 @@
 #include <math.h>
 #include <string.h>
 
+/* A status that comes this soon after the coordinator's return had been waiting for it. */
+#define OVERDUE_NS (5 * RW_SECOND)
+
 /* With a wider error the drift is only the middle of what a clock can do, and no measurement. */
 #define MAX_DRIFT_ERROR 500e-6
 
@@ -184,6 +187,17 @@ static void report_hosts(const struct rw_model *model, struct rw_draft *draft)
     }
 }
 
+/* The frames' times are those of their arrival, which is late if the coordinator was away. */
+static int64_t duration_ns(const struct rw_model *model)
+{
+    bool ended_while_away = model->ended && model->last_made_ns < model->back_ns &&
+                            model->now_ns - model->back_ns < OVERDUE_NS;
+    if (!model->last_made_ns || (!model->lapsed && !ended_while_away))
+        return model->now_ns - model->first_ns;
+    return rw_max(model->last_made_ns, model->lapsed ? 0 : model->away_ns) -
+           rw_min(model->first_ns, model->first_made_ns);
+}
+
 static void report_job(const struct rw_model *model, const Rw__AttemptReport *longest,
                        struct rw_draft *draft)
 {
@@ -200,7 +214,7 @@ static void report_job(const struct rw_model *model, const Rw__AttemptReport *lo
         }
     }
     if (!model->imported || model->now_ns > model->first_ns)
-        RW_SET(job, duration_s, rw_seconds((double)(model->now_ns - model->first_ns)));
+        RW_SET(job, duration_s, rw_seconds((double)duration_ns(model)));
     if (model->ended && !model->imported && !model->lapsed)
         RW_SET(job, exit_status, model->exit_status);
     if (!longest)

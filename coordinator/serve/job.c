@@ -341,6 +341,8 @@ int rw_job_close(struct rw_job *job)
     int result = append(job, ended_ns, &frame);
     rw_journal_writer_destroy(job->journal);
     job->journal = NULL;
+    if (frame.lapse && job->card->alive_ns) /* its last batches may have waited */
+        ended_ns = job->card->alive_ns;
     job->card->ended_unix_s = rw_max(1, time(NULL) - (now_ns - ended_ns) / RW_SECOND);
     int saved = save_card(job);
     return result ? result : saved;

@@ -26,21 +26,25 @@ void rw_job_await(struct rw_job *job)
     for (struct rw_sender *sender; (sender = rw_map_next(&job->senders, &cursor));)
         sender->heard_ns = job->held_until_ns;
     if (strcmp(job->start->source, RW_SOURCE_RUN) == 0 && !job->card->status_known)
-        job->run_heard_ns = job->held_until_ns;
+        job->run_heard_ns = job->held_until_ns - RECONNECT_NS;
 }
 
 bool rw_job_is_over(struct rw_job *job, int64_t now_ns)
 {
     int64_t timeout_ns = job->plan->job_timeout_ns, ended_ns = job->run_ended_ns;
-    if (!ended_ns && job->run_heard_ns && now_ns - job->run_heard_ns < timeout_ns)
+    int64_t run_silent_ns = !ended_ns && job->run_heard_ns ? now_ns - job->run_heard_ns : INT64_MAX;
+    if (run_silent_ns < rw_min(RECONNECT_NS, timeout_ns))
         return false;
-    bool awaited = false, lost = !ended_ns && job->run_heard_ns;
+    bool awaited = false, lost = !ended_ns && job->run_heard_ns && !job->senders.count;
     size_t cursor = 0;
     for (const struct rw_sender *sender; (sender = rw_map_next(&job->senders, &cursor));) {
         bool done = sender->leaving || ended_ns;
         awaited |= sender->open && now_ns - sender->heard_ns < (done ? LEAVING_NS : timeout_ns);
         lost |= sender->open && !done;
     }
+    /* Once all ranks have ended, a silent `run` owes only the status, and can reopen the job. */
+    if (lost && run_silent_ns < timeout_ns)
+        return false;
     job->card->lost = lost;
     if (now_ns < job->held_until_ns && (!job->senders.count || !ended_ns))
         return false;

@@ -15,9 +15,9 @@
 #define TURN_DELETIONS 16
 #define TURN_CHECKS 16
 
-/* Takes the next job to go off the list, or returns NULL. */
+/* Takes the next job to go off the list, and names the limit; or returns NULL. */
 static struct rw_entry *choose(const struct rw_serve_plan *plan, struct rw_catalog *catalog,
-                               int64_t now_unix_s)
+                               int64_t now_unix_s, const char **why)
 {
     pthread_mutex_lock(&catalog->lock);
     struct rw_entry *oldest = NULL;
@@ -31,8 +31,13 @@ static struct rw_entry *choose(const struct rw_serve_plan *plan, struct rw_catal
             oldest = entry;
     }
     catalog->bytes = bytes;
-    if (oldest && now_unix_s - oldest->ended_unix_s <= plan->max_age_ns / RW_SECOND &&
-        bytes <= plan->max_disk_bytes && catalog->all.count <= RW_MAX_KEPT_JOBS)
+    if (oldest && now_unix_s - oldest->ended_unix_s > plan->max_age_ns / RW_SECOND)
+        *why = "it is past --max-age";
+    else if (bytes > plan->max_disk_bytes)
+        *why = "the jobs take more than --max-disk";
+    else if (catalog->all.count > RW_MAX_KEPT_JOBS)
+        *why = "no more jobs can be kept";
+    else
         oldest = NULL;
     if (oldest)
         rw_entries_remove(&catalog->all, oldest);
@@ -40,15 +45,17 @@ static struct rw_entry *choose(const struct rw_serve_plan *plan, struct rw_catal
     return oldest;
 }
 
-static void delete_job(const struct rw_serve_plan *plan, const char *id)
+static void delete_job(const struct rw_serve_plan *plan, const char *id, const char *why)
 {
     char *folder = rw_job_folder(plan->state, id);
     char *doomed = rw_format("%s/jobs/" DOOMED "%s", plan->state, id);
     int error = rename(folder, doomed) < 0 ? errno : 0;
-    if (error && error != ENOENT && error != ENOSPC && error != EDQUOT)
+    if (error && error != ENOENT && error != ENOSPC && error != EDQUOT) {
         plan->say("warning: cannot delete %s: %s", folder, strerror(error));
-    else
+    } else {
         rw_tree_remove(error ? folder : doomed);
+        plan->say("deleted the folder of job %s, as %s", id, why);
+    }
     free(doomed);
     free(folder);
 }
@@ -80,10 +87,11 @@ bool rw_retention_sweep(const struct rw_serve_plan *plan, struct rw_catalog *cat
     for (size_t i = 0; i < TURN_CHECKS; i++)
         forget_missing(plan, catalog, (size_t)now_unix_s * TURN_CHECKS + i);
     for (int turn = 0; turn < TURN_DELETIONS; turn++) {
-        struct rw_entry *entry = choose(plan, catalog, now_unix_s);
+        const char *why = NULL;
+        struct rw_entry *entry = choose(plan, catalog, now_unix_s, &why);
         if (!entry)
             return false;
-        delete_job(plan, entry->id);
+        delete_job(plan, entry->id, why);
         rw_entry_destroy(entry);
         catalog->deleted++;
     }

@@ -128,7 +128,7 @@ static int64_t drain(struct agent *agent)
     bool alive = rw_link_alive(agent->link);
     /* The first batch decides whose job this is. */
     bool urgent = agent->notices_sent < agent->clients.notice_count &&
-                  (agent->clients.processes_seen || !agent->tagger.tag.provisional);
+                  (agent->clients.processes_seen || !rw_job_tag_is_open(&agent->tagger.tag));
     /* Uneven, so that glances do not keep to one phase of the step. */
     int64_t calm_ns = CALM_DRAIN_NS - (int64_t)(rw_mix(0, now.ns) % (CALM_DRAIN_NS / 2));
     int64_t sleep_ns = agent->clients.processes_seen ? calm_ns : IDLE_NS;

@@ -44,7 +44,7 @@ static void learn(struct rw_tagger *tagger, int pid)
                              i ? " " : "", words.items[i]);
         free(words.items);
     }
-    if (tagger->tag.provisional) {
+    if (rw_job_tag_is_open(&tagger->tag)) {
         struct strings variables = read_strings(pid, "environ", &arena);
         rw_job_refine(&tagger->tag, variables.items);
         free(variables.items);

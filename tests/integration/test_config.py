@@ -55,6 +55,8 @@ MISTAKES = [
     ("[keygen]\nrevoke = yes", "2: 'revoke' is only a flag"),
     ("interval = 2", "1: 'interval' must be in a section, such as [top]"),
     ("#\n[sevre]\n\nport = 1", "2: unknown section [sevre]; did you mean [serve]?"),
+    ("[sevre]", "1: unknown section [sevre]; did you mean [serve]?"),
+    ("[run]\n[tpo] # empty\n[run]", "2: unknown section [tpo]; did you mean [top]?"),
     ("[global]\nport = 1", "1: unknown section [global]; sections are named as commands"),
     ("[serve]\nport = 1\n[run]\n[serve]\nPort = 2", "5: port is set on line 2 already"),
     ("[serve]\nmax-age = 7", "2: max-age is '7', and must be a time"),

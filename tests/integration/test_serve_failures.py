@@ -5,6 +5,7 @@ import random
 import signal
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 import zmq
 
 from product import (
+    RANKWATCH,
     Started,
     call,
     mpirun,
@@ -145,3 +147,54 @@ def test_a_report_that_missed_the_history_gets_there_after_a_restart(out):
             serve.kill()
         serve.start()
         wait_until(lambda: jobs_in_history(serve) == 1, 0.2)
+
+
+@THOROUGH
+def test_a_job_that_ends_while_serve_is_down_is_finished_and_no_longer_for_it(out):
+    with Serve() as serve:
+        began = time.monotonic()
+        with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
+            wait_until(
+                lambda: list(out.glob("journal/*/summary.rwj")) and serve.jobs[0].get("steps")
+            )
+            serve.kill()
+            Path("stop").touch()
+            started.await_output("there is no report here")
+            waited_s = time.monotonic() - began
+            serve.start()
+            (report,) = serve.await_reports(1)
+        wait_until(lambda: serve.jobs[0]["state"] != "running")
+        assert serve.jobs[0]["state"] == "finished"
+        assert report["attempts"][0]["duration_s"] - 1 < report["job"]["duration_s"] < waited_s - 10
+        told = " ".join(call(RANKWATCH, "report", out).stdout.split())
+        assert f"look in jobs/{serve.folders[0].name}" in told
+        assert "still running" not in told
+
+
+@THOROUGH
+@pytest.mark.parametrize("case", ["pods", "name"])
+def test_two_mpiruns_at_once_under_one_name_are_two_jobs(case):
+    def launch(index):
+        if case == "name":
+            return [*mpirun(2), *serve.exec(ENDLESS, "--job", "train")]
+        pod = ["KUBERNETES_SERVICE_HOST=c", "POD_NAMESPACE=team", f"HOSTNAME=ray-worker-{index}"]
+        return ["env", *pod, *serve.exec([*mpirun(2), *ENDLESS])]
+
+    with Serve() as serve, ThreadPoolExecutor() as pool:
+        try:
+            for index in range(2):
+                pool.submit(call, *launch(index))
+                wait_until(lambda n=index + 1: [j.get("ranks") for j in serve.jobs] == [2] * n, 0.1)
+        finally:
+            Path("stop").touch()
+        assert [len(report["attempts"]) for report in serve.await_reports(2)] == [1, 1]
+
+
+@THOROUGH
+def test_pages_on_all_addresses_are_announced_at_one():
+    Path("token").write_text("0123456789abcdef" * 2)
+    Path("token").chmod(0o600)
+    with Serve("--http", "0.0.0.0:0", "--token-file", "token") as serve:
+        port = serve.url.rsplit(":", 1)[1]
+        wait_until(lambda: "ready for jobs" in serve.log)
+        assert f"the pages are at http://127.0.0.1:{port}\n" in serve.log

@@ -31,9 +31,14 @@ struct agent {
         number, {.name = "job", .source = "torchrun", __VA_ARGS__}, 0                              \
     }
 
-static void say_nothing(const char *format, ...)
+static char said[512];
+
+static RW_PRINTF(1, 2) void note_line(const char *format, ...)
 {
-    (void)format;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(said, sizeof(said), format, arguments);
+    va_end(arguments);
 }
 
 static void start_desk(void)
@@ -61,7 +66,7 @@ static int set_up(void **state)
                                   .max_disk_bytes = 1 << 30,
                                   .max_journal_bytes = 1 << 30,
                                   .offset_ns = 1000 * RW_SECOND,
-                                  .say = say_nothing};
+                                  .say = note_line};
     char *jobs = rw_format("%s/jobs", folder);
     int result = rw_make_folders(jobs);
     free(jobs);
@@ -286,9 +291,11 @@ static void only_jobs_that_have_ended_are_deleted_and_the_oldest_first(void **st
     plan.max_disk_bytes = catalog.bytes - 1;
     rw_retention_sweep(&plan, &catalog, time(NULL));
     assert_true(catalog.all.count == 2 && access(oldest, F_OK) < 0);
+    assert_true(strstr(said, strrchr(oldest, '/') + 1) && strstr(said, "--max-disk"));
     free(oldest);
     rw_retention_sweep(&plan, &catalog, time(NULL) + 2L * DAY_S);
     assert_true(catalog.all.count == 1 && catalog.all.items[0] == kept);
+    assert_non_null(strstr(said, "--max-age"));
 
     plan.max_disk_bytes = 100000;
     for (int i = 0; i < 200; i++) {

@@ -6,6 +6,7 @@
 
 #define VARIABLES(...) ((char *[]){__VA_ARGS__, NULL})
 #define TAG(...) rw_job_identify(VARIABLES(__VA_ARGS__), NULL)
+#define NAMED(...) rw_job_identify(VARIABLES(__VA_ARGS__), "mine")
 
 #define STEP "SLURM_JOB_ID=77", "SLURM_STEP_NUM_TASKS=2"
 #define MPIRUN "OMPI_COMM_WORLD_SIZE=2", "PMIX_NAMESPACE=1712521217"
@@ -38,8 +39,8 @@ static void hosts_of_one_job_agree(void **state)
          TAG(POD, "HOSTNAME=bert-1", "JOB_COMPLETION_INDEX=1")},
         {"team.bert", TAG(POD, "HOSTNAME=x7k2p", "JOB_NAME=bert"),
          TAG(POD, "HOSTNAME=q9d4m", "JOB_NAME=bert")},
-        {"mine", rw_job_identify(VARIABLES(MPIRUN), "mine"),
-         rw_job_identify(VARIABLES(STEP), "mine")},
+        {"mine", NAMED(MPIRUN, "PMIX_RANK=0"), NAMED(MPIRUN, STEP, "PMIX_RANK=1")},
+        {"mine", NAMED(MPIRUN, TORCH), NAMED(STEP, "SLURM_STEP_ID=0")},
     };
     for (size_t i = 0; i < RW_COUNT_OF(cases); i++) {
         assert_string_equal(cases[i].one.name, cases[i].name);
@@ -58,6 +59,8 @@ static void jobs_that_look_alike_differ(void **state)
         {TAG("SLURM_JOB_ID=1", "SLURM_STEP_ID=11"), TAG("SLURM_JOB_ID=11", "SLURM_STEP_ID=1")},
         {TAG(MPIRUN, "OMPI_MCA_orte_precondition_transports=a"),
          TAG(MPIRUN, "OMPI_MCA_orte_precondition_transports=b")},
+        {NAMED(MPIRUN, "OMPI_MCA_orte_precondition_transports=a"),
+         NAMED(MPIRUN, "OMPI_MCA_orte_precondition_transports=b")},
         {TAG(TORCH, "TORCHELASTIC_RUN_ID=none", "MASTER_PORT=1"),
          TAG(TORCH, "TORCHELASTIC_RUN_ID=none", "MASTER_PORT=2")},
         {TAG("TORCHELASTIC_RUN_ID=123", "MASTER_ADDR=a"),
@@ -76,6 +79,42 @@ static void jobs_that_look_alike_differ(void **state)
     uint64_t first = rw_job_identify(VARIABLES("A=1"), name).launch;
     name[sizeof(name) - 2] = 'b';
     assert_int_not_equal(rw_job_identify(VARIABLES("A=1"), name).launch, first);
+}
+
+/* As the agent of a rank with these variables sends it. */
+static uint64_t launch_of(struct rw_job_tag tag, char *const *variables)
+{
+    char text[RW_TAG_TEXT_BYTES];
+    rw_job_tag_format(&tag, text);
+    assert_true(rw_job_tag_parse(&tag, text) && rw_job_tag_is_open(&tag));
+    rw_job_refine(&tag, variables);
+    return tag.launch;
+}
+
+static void launchers_under_one_name_differ_unless_their_ranks_meet_at_a_master(void **state)
+{
+    (void)state;
+    const struct rw_job_tag cases[][2] = {
+        {TAG(POD, "HOSTNAME=ray-worker-0"), TAG(POD, "HOSTNAME=ray-worker-1")},
+        {TAG("SLURM_JOB_ID=77"), TAG("SLURM_JOB_ID=77")},
+        {NAMED("A=1"), NAMED("A=1")},
+    };
+    for (size_t i = 0; i < RW_COUNT_OF(cases); i++) {
+        struct rw_job_tag one = cases[i][0], other = cases[i][1];
+        assert_int_equal(one.family, other.family);
+        assert_int_not_equal(launch_of(one, VARIABLES(MPIRUN)),
+                             launch_of(other, VARIABLES(MPIRUN)));
+        assert_int_equal(launch_of(one, VARIABLES(MPIRUN)),
+                         launch_of(one, VARIABLES(MPIRUN, STEP, "SLURM_STEP_ID=0")));
+        assert_int_equal(launch_of(one, VARIABLES(TORCH)), launch_of(other, VARIABLES(TORCH)));
+        assert_int_equal(launch_of(one, VARIABLES(MPIRUN, TORCH)),
+                         launch_of(other, VARIABLES(MPIRUN, TORCH)));
+    }
+    struct rw_job_tag task = NAMED(STEP, "SLURM_STEP_ID=0");
+    assert_int_not_equal(launch_of(task, VARIABLES(STEP, "SLURM_STEP_ID=0")),
+                         launch_of(task, VARIABLES(STEP, "SLURM_STEP_ID=1")));
+    assert_int_equal(launch_of(task, VARIABLES(STEP, "SLURM_STEP_ID=0", TORCH)),
+                     launch_of(task, VARIABLES(STEP, "SLURM_STEP_ID=1", TORCH)));
 }
 
 static void a_restart_keeps_what_proves_it(void **state)
@@ -117,6 +156,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hosts_of_one_job_agree),
         cmocka_unit_test(jobs_that_look_alike_differ),
+        cmocka_unit_test(launchers_under_one_name_differ_unless_their_ranks_meet_at_a_master),
         cmocka_unit_test(a_restart_keeps_what_proves_it),
         cmocka_unit_test(only_a_provisional_tag_is_refined_and_all_survive_as_text),
     };
