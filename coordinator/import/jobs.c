@@ -178,8 +178,9 @@ bool rw_timeline_emit(struct rw_timeline *timeline)
 {
     struct rw_sink *sink = timeline->sink;
     struct jobs jobs = find_jobs(timeline);
-    for (const struct rw_job *job = jobs.items; job && job < jobs.items + jobs.count; job++)
-        rw_sink_claim(sink, job->tracks.items[0]->path, job->world_size, job->tracks.count);
+    for (size_t i = 0; i < jobs.count; i++)
+        rw_sink_claim(sink, jobs.items[i].tracks.items[0]->path, jobs.items[i].world_size,
+                      jobs.items[i].tracks.count);
     if (jobs.count > MAX_JOBS)
         rw_sink_fail(sink, "the files are of %zu jobs, and the limit is %d", jobs.count, MAX_JOBS);
     else if (jobs.count > 1 && !rw_sink_failed(sink))
