@@ -18,6 +18,9 @@
 /* Sends with this much work between them are of different micro-batches. */
 #define BATCH_WORK_NS (100 * RW_US)
 
+/* A message this much smaller than its neighbour only tells of sizes, and is no batch. */
+#define HEADER_ONE_IN 16
+
 struct occurrence {
     uint32_t symbol;
     uint32_t index;
@@ -146,7 +149,10 @@ static bool feeds_a_pipeline(const struct rw_beat *beats, size_t count)
 {
     size_t runs = 0;
     for (const struct rw_beat *beat = beats, *sent = NULL; beat < beats + count; beat++) {
-        runs += beat->op == RW_OP_SEND && sent && sent->symbols[1] == beat->symbols[1] &&
+        bool again = beat->op == RW_OP_SEND && sent && sent->symbols[1] == beat->symbols[1];
+        if (again && beat->bytes < sent->bytes / HEADER_ONE_IN)
+            continue;
+        runs += again && sent->bytes >= beat->bytes / HEADER_ONE_IN &&
                 beat->work_ns - sent->work_ns >= BATCH_WORK_NS;
         sent = beat->op == RW_OP_SEND ? beat : beat->op == RW_OP_RECV ? NULL : sent;
     }
