@@ -78,6 +78,16 @@ suite_asan() {
         run_quick_tests asan "$@"
 }
 
+# The part of `asan` that takes a third of its time.
+suite_readers() {
+    build_variant asan reader_tests
+    run_ctest asan -L reader
+    say "A seeded run of each fuzz target"
+    RANKWATCH_BUILD=$ROOT/build/asan RANKWATCH_PREFIX=$ROOT/build/plain/stage \
+        RANKWATCH_TEST_ASAN=$("${CC:-cc}" -print-file-name=libasan.so) \
+        check asan "$PYTHON" -m pytest --numprocesses 2 tests/integration/test_fuzz.py
+}
+
 suite_tsan() {
     build_variant tsan thread_tests
     run_ctest tsan -L thread "$@"
@@ -105,8 +115,7 @@ command_test() {
         local no_args=()
         suite_unit "${no_args[@]}"
         run_all_tests "$@"
-        # These two mostly start processes, which a sanitizer makes slow; `test asan` has them.
-        suite_asan --ignore=tests/integration/test_{hosts,launch}.py "$@"
+        suite_readers
         suite_tsan "${no_args[@]}"
         ;;
     esac

@@ -29,7 +29,7 @@ def test_a_rank_that_is_10_percent_slower_is_named_alone(out, pattern, ranks):
     assert f"rank {slow} (" in done.stderr
 
 
-@pytest.mark.parametrize("runs", [6, pytest.param(20, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("runs", [2, pytest.param(20, marks=pytest.mark.thorough)])
 def test_healthy_runs_give_no_fault(out, runs):
     for index in range(runs):
         job = workload(pattern=PATTERNS[index % len(PATTERNS)], steps=40)
@@ -47,7 +47,11 @@ def test_a_late_rank_before_a_tiny_allreduce_is_no_network_time(out):
     assert victim["wait_s"] > 0.8 * (culprit["compute_s"] - victim["compute_s"])
 
 
-@pytest.mark.parametrize("launcher", [["mpirun", "-np", "2"], mpirun(8)], ids=["bound", "shared"])
+@pytest.mark.parametrize(
+    "launcher",
+    [["mpirun", "-np", "2"], pytest.param(mpirun(8), marks=pytest.mark.thorough)],
+    ids=["bound", "shared"],
+)
 def test_more_arithmetic_has_the_cause_compute(out, launcher):
     done = run(out, [*launcher, *workload(cpu=1, ms=5, slow=1, factor=2, steps=100)])
     assert done.faults == [("straggler", [1])]

@@ -47,8 +47,14 @@ rw_tensor_kernel(wide 64 -Wno-psabi -O1 -g1)
 add_executable(tensor_oracle tensor_oracle.c)
 target_link_libraries(tensor_oracle PRIVATE rw_tensor)
 
+# Of the code that reads what comes from outside.
+set(readers codec ring journal bad_notes flight_readers json_stream desk web fleet_store)
+set_tests_properties(${readers} PROPERTIES LABELS reader)
+list(TRANSFORM readers PREPEND test_)
+add_custom_target(reader_tests DEPENDS ${readers} fuzz)
+
 add_custom_target(thread_tests DEPENDS test_ring test_process)
-set_tests_properties(ring process PROPERTIES LABELS thread)
+set_property(TEST ring process APPEND PROPERTY LABELS thread)
 if(TARGET rankwatch_mpi)
   add_subdirectory(mpi)
 endif()

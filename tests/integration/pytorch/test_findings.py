@@ -73,6 +73,7 @@ def test_a_nan_is_traced_to_where_it_began(out, name, rank, locations):
     assert origin["location"] in locations
 
 
+@pytest.mark.thorough
 def test_a_rank_with_wrong_labels_is_an_outlier(out):
     assert finding(train(out, "labels_and_bit"), "gradient_outlier")["ranks"] == [1]
 

@@ -56,7 +56,7 @@ PLAIN_OPERATION = {
 
 
 def is_quick(name):
-    return LAUNCH_OF.get(name, name) in ("ddp", "unusual_steps", "shards")
+    return LAUNCH_OF.get(name, name) in ("ddp", "shards")
 
 
 def cases(names):
