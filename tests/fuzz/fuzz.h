@@ -1,4 +1,4 @@
-/* Fuzz targets, for libFuzzer or for driver.c. docs/robustness.md says how to run them. */
+/* Fuzz targets, for libFuzzer or for driver.c. docs/fuzzing.md says how to run them. */
 #ifndef RW_FUZZ_H
 #define RW_FUZZ_H
 
