@@ -12,7 +12,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -258,9 +257,6 @@ Rw__SegmentStart rw_describe_run(const struct rw_coordinator_plan *plan, const c
 int rw_coordinate(const struct rw_coordinator_plan *plan, int channel)
 {
     rw_outlive_job();
-    struct rlimit files; /* each host takes a descriptor */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     struct coordinator coordinator = {.plan = plan, .channel = channel};
     struct rw_coordinator_ready ready = {0};

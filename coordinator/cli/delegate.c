@@ -1,20 +1,20 @@
 #include "delegate.h"
 
+#include "caller.h"
 #include "codec.h"
 #include "files.h"
-#include "gate.h"
 #include "history.h"
 #include "journal_writer.h"
 #include "launch.h"
 #include "live.h"
 #include "map.h"
 #include "say.h"
-#include "top_link.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <zmq.h>
 
 /* Between questions while the job runs, once it has ended, and when one has no answer. */
 #define ASK_NS (250 * RW_MS)
@@ -42,7 +42,7 @@ struct delegate {
     const struct rw_coordinator_plan *plan;
     const char *address;
     int channel;
-    struct rw_top_link link;
+    struct rw_caller caller;
     struct rw_live *live;
     Rw__SegmentStart start;
     Rw__RunState state;
@@ -69,15 +69,11 @@ static void warn(struct delegate *delegate, const char *what, const char *why)
 static void ask(struct delegate *delegate)
 {
     Rw__ToCoordinator question = RW__TO_COORDINATOR__INIT;
-    question.version = RW_WIRE_VERSION;
     question.run = &delegate->state;
     int64_t now_ns = rw_monotonic_ns();
     delegate->state.wants_report = delegate->journal && now_ns >= delegate->fetch_ns;
-    struct rw_arena arena = {0};
-    ProtobufCBinaryData packed = rw_pack(&question.base, &arena);
-    if (zmq_send(delegate->link.socket, packed.data, packed.len, ZMQ_DONTWAIT) >= 0)
+    if (rw_caller_ask(&delegate->caller, &question))
         delegate->ask_ns = now_ns + ASK_AGAIN_NS;
-    rw_arena_clear(&arena);
 }
 
 static void record(struct delegate *delegate, const Rw__Frame *frame)
@@ -188,13 +184,8 @@ static void take_answer(struct delegate *delegate, const Rw__RunAnswer *answer)
 
 static void receive(struct delegate *delegate)
 {
-    zmq_msg_t part;
     struct rw_arena arena = {0};
-    const Rw__ToAgent *reply =
-        rw_receive_parts(delegate->link.socket, &part, 1) == 1
-            ? rw_unpack(&rw__to_agent__descriptor, zmq_msg_data(&part), zmq_msg_size(&part), &arena)
-            : NULL;
-    zmq_msg_close(&part);
+    const Rw__ToAgent *reply = rw_caller_receive(&delegate->caller, &arena);
     if (reply) {
         delegate->heard_ns = rw_monotonic_ns();
         delegate->ask_ns = delegate->heard_ns + (delegate->ended_ns ? ASK_AT_END_NS : ASK_NS);
@@ -230,7 +221,7 @@ static void take_turn(struct delegate *delegate, bool started)
     if (rw_monotonic_ns() >= delegate->ask_ns)
         ask(delegate);
     int64_t left_ns = delegate->ask_ns - rw_monotonic_ns();
-    zmq_pollitem_t items[] = {{.socket = delegate->link.socket,
+    zmq_pollitem_t items[] = {{.socket = delegate->caller.socket,
                                .events = left_ns > 0 ? ZMQ_POLLIN : ZMQ_POLLIN | ZMQ_POLLOUT},
                               {.fd = delegate->channel, .events = ZMQ_POLLIN}};
     zmq_poll(items, started && !delegate->ended_ns ? 2 : 1,
@@ -295,7 +286,7 @@ int rw_delegate(const struct rw_coordinator_plan *plan, int channel)
     struct rw_coordinator_ready ready = {.error = delegate.live ? 0 : ECANCELED};
     rw_key_format(&plan->key, ready.key);
     snprintf(ready.addresses, sizeof(ready.addresses), "%s", delegate.address);
-    int result = rw_top_link_open(&delegate.link, delegate.address, NULL, &plan->key, 0);
+    int result = rw_caller_open(&delegate.caller, delegate.address, NULL, &plan->key);
     if (result < 0 && !ready.error)
         warn(&delegate, "cannot be called: ", strerror(-result));
     while (!ready.error && result == 0 && !delegate.heard_ns &&
@@ -310,7 +301,7 @@ int rw_delegate(const struct rw_coordinator_plan *plan, int channel)
         rmdir(plan->recording);
     rw_journal_writer_destroy(delegate.journal);
     if (delegate.heard_ns) /* else it might wait for a name server */
-        rw_top_link_close(&delegate.link);
+        rw_caller_close(&delegate.caller);
     rw_map_clear(&delegate.told, NULL);
     rw_arena_clear(&arena);
     free(delegate.start.command);

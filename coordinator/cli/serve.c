@@ -12,7 +12,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -234,9 +233,6 @@ int rw_command_serve(const struct rw_options *options)
                options->address);
         return RW_EXIT_USAGE;
     }
-    struct rlimit files; /* each host takes a descriptor */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     struct rw_fleet_error error;
     if (!rw_fleet_prepare(options->state, &error)) {
         rw_say("%s", error.text);

@@ -1,15 +1,12 @@
 #include "sweep_socket.h"
 
-#include "addresses.h"
 #include "codec.h"
-#include "gate.h"
 #include "say.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 /* So that a flood cannot keep the sweep from its deadline. */
 #define TURN_NS (200 * RW_MS)
@@ -23,31 +20,14 @@ struct route {
 static bool listen_at(struct rw_sweep_socket *socket, const struct rw_options *options,
                       const struct rw_addresses *addresses, const uint8_t *secret)
 {
-    socket->context = zmq_ctx_new();
-    socket->router = socket->context ? zmq_socket(socket->context, ZMQ_ROUTER) : NULL;
-    if (socket->router && socket->key.secure)
-        socket->gate = rw_gate_open(socket->context, socket->router, secret);
-    if (!socket->router || (socket->key.secure && !socket->gate))
+    if (!rw_listener_open(&socket->listener, socket->key.secure ? secret : NULL, LINGER_MS,
+                          RW_MAX_PROBE_MESSAGE_BYTES))
         return false;
-    rw_socket_set(socket->router, ZMQ_LINGER, LINGER_MS);
-    rw_socket_set(socket->router, ZMQ_BACKLOG, SOMAXCONN);
-    rw_socket_set(socket->router, ZMQ_IPV6, addresses->items[0][0] == '[');
-    zmq_setsockopt(socket->router, ZMQ_MAXMSGSIZE, &(int64_t){RW_MAX_PROBE_MESSAGE_BYTES},
-                   sizeof(int64_t));
-    char endpoint[128];
-    snprintf(endpoint, sizeof(endpoint), "tcp://%s:%" PRIu64,
-             options->address ? addresses->items[0] : "*", options->port);
-    if (zmq_bind(socket->router, endpoint) < 0 ||
-        zmq_getsockopt(socket->router, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof(endpoint)}) <
-            0)
-        return false;
-    for (size_t i = 0; i < addresses->count; i++) {
-        char *longer = rw_format("%s%s%s%s", i ? socket->addresses : "", i ? "," : "",
-                                 addresses->items[i], strrchr(endpoint, ':'));
-        free(socket->addresses);
-        socket->addresses = longer;
-    }
-    return true;
+    int port = rw_listener_bind(&socket->listener, options->address ? addresses->items[0] : NULL,
+                                addresses->items[0][0] == '[', (int)options->port);
+    if (port >= 0)
+        rw_addresses_format(addresses, port, socket->addresses);
+    return port >= 0;
 }
 
 bool rw_sweep_socket_open(struct rw_sweep_socket *socket, const struct rw_options *options)
@@ -77,14 +57,8 @@ bool rw_sweep_socket_open(struct rw_sweep_socket *socket, const struct rw_option
 
 void rw_sweep_socket_close(struct rw_sweep_socket *socket)
 {
-    if (socket->router)
-        zmq_close(socket->router);
-    if (socket->gate)
-        zmq_close(socket->gate);
-    if (socket->context)
-        zmq_ctx_term(socket->context);
+    rw_listener_close(&socket->listener);
     rw_map_clear(&socket->routes, free);
-    free(socket->addresses);
 }
 
 /* A probe that connects again has a new identity. */
@@ -110,18 +84,18 @@ void rw_sweep_socket_serve(struct rw_sweep_socket *socket, struct rw_sweep *swee
                            int fd)
 {
     zmq_pollitem_t items[] = {
-        {.socket = socket->router, .events = ZMQ_POLLIN},
+        {.socket = socket->listener.socket, .events = ZMQ_POLLIN},
         {.fd = fd, .events = fd >= 0 ? ZMQ_POLLIN : 0},
-        {.socket = socket->gate, .events = ZMQ_POLLIN},
+        {.socket = socket->listener.gate, .events = ZMQ_POLLIN},
     };
-    zmq_poll(items, socket->gate ? 3 : 2, timeout_ms);
+    zmq_poll(items, socket->listener.gate ? 3 : 2, timeout_ms);
     int64_t until_ns = rw_monotonic_ns() + TURN_NS;
     for (bool more = true; more && rw_monotonic_ns() < until_ns;) {
-        more = socket->gate && zmq_poll(&items[2], 1, 0) > 0;
+        more = socket->listener.gate && zmq_poll(&items[2], 1, 0) > 0;
         if (more)
-            rw_gate_answer(socket->gate, rw_gate_is_job_key, &socket->key);
+            rw_gate_answer(socket->listener.gate, rw_gate_is_job_key, &socket->key);
         zmq_msg_t parts[2];
-        size_t count = rw_receive_parts(socket->router, parts, RW_COUNT_OF(parts));
+        size_t count = rw_receive_parts(socket->listener.socket, parts, RW_COUNT_OF(parts));
         if (count == RW_COUNT_OF(parts))
             take(socket, sweep, &parts[0], &parts[1]);
         zmq_msg_close(&parts[0]);
@@ -136,8 +110,8 @@ void rw_sweep_socket_send(struct rw_sweep_socket *socket, uint64_t probe, Rw__To
     struct rw_arena arena = {0};
     message->wall_ns = rw_clock_ns(CLOCK_REALTIME);
     ProtobufCBinaryData packed = rw_pack(&message->base, &arena);
-    if (route &&
-        zmq_send(socket->router, route->identity, route->size, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
-        zmq_send(socket->router, packed.data, packed.len, ZMQ_DONTWAIT);
+    if (route && zmq_send(socket->listener.socket, route->identity, route->size,
+                          ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
+        zmq_send(socket->listener.socket, packed.data, packed.len, ZMQ_DONTWAIT);
     rw_arena_clear(&arena);
 }

@@ -2,18 +2,17 @@
 #ifndef RW_SWEEP_SOCKET_H
 #define RW_SWEEP_SOCKET_H
 
-#include "key.h"
+#include "addresses.h"
+#include "listener.h"
 #include "map.h"
 #include "options.h"
 #include "sweep.h"
 
 /* All zeros is a closed one. */
 struct rw_sweep_socket {
-    void *context;
-    void *router;
-    void *gate;
+    struct rw_listener listener;
     struct rw_key key;
-    char *addresses;      /* HOST:PORT, with commas */
+    char addresses[RW_ADDRESS_LIST_BYTES];
     struct rw_map routes; /* by probe */
 };
 

@@ -39,8 +39,9 @@ static RW_PRINTF(3, 4) void note(struct rw_top_source *source, enum rw_top_state
 static void connect_to(struct rw_top_source *source, const char *addresses, const char *job,
                        const struct rw_key *key)
 {
-    int64_t interval_ns = source->options->interval_ns ? source->options->interval_ns : RW_SECOND;
-    int result = rw_top_link_open(&source->link, addresses, job, key, interval_ns);
+    source->link.interval_ns =
+        source->options->interval_ns ? source->options->interval_ns : RW_SECOND;
+    int result = rw_caller_open(&source->link.caller, addresses, job, key);
     const char *wanted = job ? job : source->options->job;
     snprintf(source->link.job, sizeof(source->link.job), "%s", wanted ? wanted : "");
     source->snapshot_ns = rw_monotonic_ns();
@@ -247,7 +248,7 @@ bool rw_top_source_poll(struct rw_top_source *source)
 {
     if (source->state >= RW_TOP_ENDED)
         return false;
-    if (source->link.socket && take_snapshot(source))
+    if (source->link.caller.socket && take_snapshot(source))
         return true;
     int64_t now_ns = rw_monotonic_ns();
     source->opened_ns = source->opened_ns ? source->opened_ns : now_ns;
@@ -257,7 +258,7 @@ bool rw_top_source_poll(struct rw_top_source *source)
     uint64_t before = rw_mix_text(0, source->notice);
     if (*source->link.refusal)
         take_refusal(source);
-    else if (source->link.socket)
+    else if (source->link.caller.socket)
         explain_delay(source, now_ns);
     else
         look_for_job(source, now_ns);
@@ -266,7 +267,7 @@ bool rw_top_source_poll(struct rw_top_source *source)
 
 void rw_top_source_clear(struct rw_top_source *source)
 {
-    rw_top_link_close(&source->link);
+    rw_caller_close(&source->link.caller);
     rw_draft_clear(&source->draft);
     rw_arena_clear(&source->arena);
     free(source->recording);

@@ -27,7 +27,7 @@ struct rw_router_config {
 
 struct rw_router;
 
-/* Returns 0 or a negative errno value. */
+/* Raises this process's limit on descriptors. Returns 0 or a negative errno value. */
 int rw_router_create(const struct rw_router_config *config, struct rw_router **router);
 void rw_router_destroy(struct rw_router *router);
 
