@@ -1,18 +1,14 @@
 #include "commands.h"
+#include "output.h"
 #include "say.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <string.h>
 
 static int print_schema(const struct rw_options *options)
 {
     (void)options;
     rw_render_schema(stdout);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return 0;
-    rw_say("cannot write to stdout: %s", strerror(errno));
-    return RW_EXIT_USAGE;
+    return rw_flush_stdout() ? 0 : RW_EXIT_USAGE;
 }
 
 const struct rw_command rw_commands[] = {

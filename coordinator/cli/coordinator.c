@@ -5,6 +5,7 @@
 #include "hang_patience.h"
 #include "history.h"
 #include "launch.h"
+#include "output.h"
 #include "say.h"
 #include "server.h"
 
@@ -158,6 +159,13 @@ static void record_stop(struct coordinator *coordinator, int signal)
 }
 
 /* The report comes first: a scheduler may kill all that is left of a job whose ranks have ended. */
+void rw_abort_job(const struct rw_coordinator_plan *plan, int channel, const Rw__Report *report)
+{
+    rw_save_reports(report, plan->options->folder);
+    rw_say("ending the job, as it hangs (--on-hang abort)");
+    send(channel, "", 1, MSG_NOSIGNAL);
+}
+
 static void abort_job(struct coordinator *coordinator)
 {
     coordinator->aborted = true;
@@ -167,10 +175,8 @@ static void abort_job(struct coordinator *coordinator)
     rw_draft_init(&draft);
     rw_analyst_report(coordinator->analyst, &draft);
     release_room(coordinator);
-    rw_save_reports(draft.report, coordinator->plan->options->folder);
+    rw_abort_job(coordinator->plan, coordinator->channel, draft.report);
     rw_draft_clear(&draft);
-    rw_say("ending the job, as it hangs (--on-hang abort)");
-    send(coordinator->channel, "", 1, MSG_NOSIGNAL);
     rw_server_end_job(coordinator->server);
 }
 

@@ -12,6 +12,7 @@
 #include "job_tag.h"
 #include "key.h"
 #include "options.h"
+#include "report.pb-c.h"
 #include "wire.pb-c.h"
 
 struct rw_coordinator_plan {
@@ -34,6 +35,9 @@ int rw_coordinate(const struct rw_coordinator_plan *plan, int channel);
 
 /* The job and its options. The caller frees `command`. */
 Rw__SegmentStart rw_describe_run(const struct rw_coordinator_plan *plan, const char *addresses);
+
+/* Saves the report of a job that hangs, and has `run` end it. */
+void rw_abort_job(const struct rw_coordinator_plan *plan, int channel, const Rw__Report *report);
 
 /* Ignores the signals that end a job, so that the verdict is given whatever ended it. */
 void rw_outlive_job(void);

@@ -8,6 +8,7 @@
 #include "launch.h"
 #include "live.h"
 #include "map.h"
+#include "output.h"
 #include "say.h"
 
 #include <errno.h>
@@ -120,12 +121,9 @@ static void tell_news(struct delegate *delegate, ProtobufCBinaryData packed)
     rw_draft_clear(&draft);
 }
 
-/* The report comes first: a scheduler may kill all that is left of a job whose ranks have ended. */
 static void abort_job(struct delegate *delegate, const Rw__Report *report)
 {
-    rw_save_reports(report, delegate->plan->options->folder);
-    rw_say("ending the job, as it hangs (--on-hang abort)");
-    send(delegate->channel, "", 1, MSG_NOSIGNAL);
+    rw_abort_job(delegate->plan, delegate->channel, report);
     delegate->state.aborted = true;
     ask(delegate);
 }

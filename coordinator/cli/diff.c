@@ -3,10 +3,10 @@
 #include "comparison.h"
 #include "diff_text.h"
 #include "json.h"
+#include "output.h"
 #include "replay.h"
 #include "say.h"
 
-#include <errno.h>
 #include <string.h>
 
 struct side {
@@ -36,10 +36,8 @@ static int deliver(const struct rw_options *options, const Rw__Diff *diff)
         rw_render_message(&diff->base, stdout);
     else
         rw_render_diff(diff, stdout);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        rw_say("cannot write to stdout: %s", strerror(errno));
+    if (!rw_flush_stdout())
         return RW_EXIT_USAGE;
-    }
     return diff->severity && rw_severity_parse(diff->severity) >= options->fail_on;
 }
 

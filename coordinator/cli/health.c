@@ -2,44 +2,29 @@
 #include "commands.h"
 #include "fleet.h"
 #include "folders.h"
+#include "output.h"
 #include "say.h"
 
-#include <errno.h>
 #include <string.h>
-
-static bool save(const struct rw_format *format, const char *file, const Rw__Report *report,
-                 const char *folder)
-{
-    char *path = rw_format("%s/%s", folder, file);
-    int result = rw_format_save(format, report, path);
-    if (result < 0)
-        rw_say("cannot write %s: %s", path, strerror(-result));
-    free(path);
-    return result == 0;
-}
 
 static bool save_all(const Rw__Report *report, const char *folder)
 {
     int result = rw_make_folders(folder);
     if (result < 0) {
-        rw_say("cannot write to the folder %s: %s", folder, strerror(-result));
+        rw_refuse_folder(folder, -result);
         return false;
     }
-    for (const struct rw_format *format = rw_formats; format->name; format++)
-        if (format->file && !save(format, format->file, report, folder))
-            return false;
-    return save(rw_format_find("prometheus"), "report.prom", report, folder) &&
-           save(&rw_exclude_format, "exclude.txt", report, folder);
+    return rw_save_reports(report, folder) &&
+           rw_save_report(report, rw_format_find("prometheus"), folder, "report.prom") &&
+           rw_save_report(report, &rw_exclude_format, folder, "exclude.txt");
 }
 
 int rw_health_deliver(const struct rw_options *options, const Rw__Report *report)
 {
     bool saved = !options->folder || save_all(report, options->folder);
     options->format->render(report, stdout);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        rw_say("cannot write to stdout: %s", strerror(errno));
+    if (!rw_flush_stdout())
         return RW_EXIT_USAGE;
-    }
     /* The list alone cannot show that it is empty for want of data, or lacks a host. */
     for (size_t i = 0; options->format == &rw_exclude_format && i < report->n_gaps; i++)
         if (!strcmp(report->gaps[i]->kind, "no_history") ||

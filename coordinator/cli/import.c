@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "history.h"
 #include "journal_writer.h"
+#include "output.h"
 #include "recording.h"
 #include "replay.h"
 #include "say.h"
@@ -105,10 +106,8 @@ int rw_command_import(const struct rw_options *options)
                               .shown_ns = rw_monotonic_ns()};
     bool folder_is_new = access(options->folder, F_OK) < 0;
     int result = rw_recording_create(options->folder, &session.recording);
-    if (result < 0) {
-        rw_say("cannot write to the folder %s: %s", options->folder, strerror(-result));
-        return RW_EXIT_USAGE;
-    }
+    if (result < 0)
+        return rw_refuse_folder(options->folder, -result);
     signal(SIGXFSZ, SIG_IGN);
     session.start.imported = true;
     session.start.warm_up_steps = options->warm_up_steps;

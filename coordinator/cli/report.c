@@ -1,6 +1,7 @@
 /* rankwatch report */
 #include "commands.h"
 #include "history.h"
+#include "output.h"
 #include "replay.h"
 #include "say.h"
 #include "trace.h"
@@ -125,13 +126,11 @@ static bool write_trace(const struct rw_options *options, const char *recording,
 
 static bool write_report(const struct rw_options *options, const Rw__Report *report)
 {
-    int result;
-    if (options->file) {
-        result = rw_format_save(options->format, report, options->file);
-    } else {
+    if (!options->file) {
         options->format->render(report, stdout);
-        result = fflush(stdout) != 0 || ferror(stdout) ? -errno : 0;
+        return rw_flush_stdout();
     }
+    int result = rw_format_save(options->format, report, options->file);
     return result == 0 || cannot_write(options, -result);
 }
 

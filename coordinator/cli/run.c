@@ -3,9 +3,11 @@
 #include "coordinator.h"
 #include "delegate.h"
 #include "environment.h"
+#include "gate.h"
 #include "history.h"
 #include "job_key.h"
 #include "launch.h"
+#include "output.h"
 #include "recording.h"
 #include "replay.h"
 #include "say.h"
@@ -79,7 +81,7 @@ static bool start_coordinator(struct run *run)
     }
     recv(run->coordinator.channel, &ready, sizeof(ready), 0);
     if (ready.error == ENOTSUP)
-        rw_say("this ZeroMQ cannot encrypt; install one with CURVE, or give --insecure");
+        rw_say(RW_NO_CURVE);
     else if (ready.error && ready.error != ECANCELED && options->port)
         rw_say("cannot listen on --port %" PRIu64 ": %s", options->port, strerror(ready.error));
     else if (ready.error && ready.error != ECANCELED)
@@ -221,17 +223,12 @@ int rw_command_run(const struct rw_options *options)
     }
     if (run.served)
         run.plan.tag = tag_run(options);
-    if (!run.served && options->address && run.plan.addresses.count == 0) {
-        rw_say("--address is '%s', and must be an address, name or interface of this machine",
-               options->address);
-        return RW_EXIT_USAGE;
-    }
+    if (!run.served && options->address && run.plan.addresses.count == 0)
+        return rw_refuse_address(options->address);
     char *recording;
     int result = rw_recording_create(options->folder, &recording);
-    if (result < 0) {
-        rw_say("cannot write to the folder %s: %s", options->folder, strerror(-result));
-        return RW_EXIT_USAGE;
-    }
+    if (result < 0)
+        return rw_refuse_folder(options->folder, -result);
     run.plan.recording = recording;
     snprintf(run.plan.job, sizeof(run.plan.job), "%016" PRIx64, draw_id());
     if (!start_coordinator(&run)) {

@@ -50,29 +50,22 @@ void rw_say_finding(const Rw__Finding *finding)
     say_block(finding, NULL);
 }
 
-bool rw_save_reports(const Rw__Report *report, const char *folder)
+void rw_say_verdict(const Rw__Report *report)
 {
-    int result = 0;
-    for (const struct rw_format *format = rw_formats; format->name && result == 0; format++) {
-        if (!format->file)
-            continue;
-        char *path = rw_format("%s/%s", folder, format->file);
-        result = rw_format_save(format, report, path);
-        if (result < 0)
-            rw_say("cannot write %s: %s", path, strerror(-result));
-        free(path);
-    }
-    return result == 0;
-}
-
-bool rw_deliver(const Rw__Report *report, const char *folder)
-{
-    bool saved = rw_save_reports(report, folder);
     if (*warned && strstr(report->summary, warned) && report->n_gaps == 1)
         rw_say("Cannot tell, for the reason in the warning above.");
     else
         say_block(NULL, report);
-    if (saved)
-        rw_say("the full report is in %s/%s", folder, rw_formats[0].file);
-    return saved;
+}
+
+int rw_refuse_folder(const char *folder, int error)
+{
+    rw_say("cannot write to the folder %s: %s", folder, strerror(error));
+    return RW_EXIT_USAGE;
+}
+
+int rw_refuse_address(const char *address)
+{
+    rw_say("--address is '%s', and must be an address, name or interface of this machine", address);
+    return RW_EXIT_USAGE;
 }

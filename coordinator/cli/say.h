@@ -15,12 +15,10 @@ void rw_say(const char *format, ...) RW_PRINTF(1, 2);
 void rw_say_warning(const char *text);
 
 void rw_say_finding(const Rw__Finding *finding);
+void rw_say_verdict(const Rw__Report *report);
 
-/* Writes the reports into `folder`. False after saying why it cannot. */
-bool rw_save_reports(const Rw__Report *report, const char *folder);
-
-/* Writes the reports into `folder`, and gives the verdict and where they are. Returns whether
- * it could write them. */
-bool rw_deliver(const Rw__Report *report, const char *folder);
+/* These say what is wrong with an option, and return RW_EXIT_USAGE. `error` is an errno value. */
+int rw_refuse_folder(const char *folder, int error);
+int rw_refuse_address(const char *address);
 
 #endif

@@ -7,6 +7,7 @@
 #include "say.h"
 #include "serve_web.h"
 #include "state.h"
+#include "words.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -175,7 +176,7 @@ static void work(struct serve *serve)
     size_t running = serve->desk.jobs.count;
     if (running)
         rw_say("stopping; the next start takes up the %zu running job%s", running,
-               running == 1 ? "" : "s");
+               rw_plural(running));
     else
         rw_say("stopping");
 }
@@ -228,11 +229,8 @@ int rw_command_serve(const struct rw_options *options)
                                    .say = rw_say},
                           .addresses = rw_addresses_find(options->address),
                           .desk = {.plan = &serve.plan, .catalog = &serve.catalog}};
-    if (options->address && serve.addresses.count == 0) {
-        rw_say("--address is '%s', and must be an address, name or interface of this machine",
-               options->address);
-        return RW_EXIT_USAGE;
-    }
+    if (options->address && serve.addresses.count == 0)
+        return rw_refuse_address(options->address);
     struct rw_fleet_error error;
     if (!rw_fleet_prepare(options->state, &error)) {
         rw_say("%s", error.text);

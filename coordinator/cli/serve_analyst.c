@@ -9,6 +9,7 @@
 #include "keeper.h"
 #include "live_card.h"
 #include "model.h"
+#include "output.h"
 #include "present.h"
 #include "replay.h"
 #include "say.h"

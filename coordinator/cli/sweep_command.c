@@ -63,7 +63,7 @@ static bool can_write_to(const char *folder)
     if (result == 0 && access(folder, W_OK) < 0)
         result = -errno;
     if (result < 0)
-        rw_say("cannot write to the folder %s: %s", folder, strerror(-result));
+        rw_refuse_folder(folder, -result);
     return result == 0;
 }
 

@@ -35,12 +35,11 @@ bool rw_sweep_socket_open(struct rw_sweep_socket *socket, const struct rw_option
     struct rw_addresses addresses = rw_addresses_find(options->address);
     uint8_t secret[RW_CURVE_BYTES];
     if (addresses.count == 0) {
-        rw_say("--address is '%s', and must be an address, name or interface of this machine",
-               options->address ? options->address : "not set");
+        rw_refuse_address(options->address ? options->address : "not set");
         return false;
     }
     if (!options->insecure && rw_key_generate(&socket->key, secret) < 0) {
-        rw_say("this ZeroMQ cannot encrypt; install one with CURVE, or give --insecure");
+        rw_say(RW_NO_CURVE);
         return false;
     }
     struct rlimit files;

@@ -1,14 +1,13 @@
 /* rankwatch top */
 #include "commands.h"
+#include "output.h"
 #include "say.h"
 #include "table.h"
 #include "top_screen.h"
 #include "top_view.h"
 
 #include <curses.h>
-#include <errno.h>
 #include <poll.h>
-#include <string.h>
 #include <term.h>
 #include <unistd.h>
 
@@ -72,10 +71,8 @@ int rw_command_top(const struct rw_options *options)
         puts(source.notice);
     if (source.state == RW_TOP_ENDED && source.draft.report)
         rw_render_verdict(source.draft.report, stdout);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        rw_say("cannot write to stdout: %s", strerror(errno));
+    if (!rw_flush_stdout())
         status = RW_EXIT_USAGE;
-    }
     rw_top_source_clear(&source);
     return status;
 }

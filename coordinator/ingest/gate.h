@@ -6,6 +6,8 @@
 
 #include <zmq.h>
 
+#define RW_NO_CURVE "this ZeroMQ cannot encrypt; install one with CURVE, or give --insecure"
+
 /* Guards the addresses that `socket` binds from now on. Returns a socket to poll, which the caller
  * closes, or NULL with errno set. */
 void *rw_gate_open(void *context, void *socket, const uint8_t secret[RW_CURVE_BYTES]);

@@ -2,6 +2,7 @@
 
 #include "alloc.h"
 #include "folders.h"
+#include "gate.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -14,7 +15,6 @@
 
 #define PUBLIC ".pub"
 #define PRIVATE ".key"
-#define NO_CURVE "this ZeroMQ cannot encrypt; install one with CURVE, or give --insecure"
 
 /* A file that is edited in place leaves the folder's time as it was. */
 #define REREAD_NS (10 * RW_SECOND)
@@ -59,7 +59,7 @@ static char *read_secret(const char *folder, uint8_t *secret, uint8_t *public_ke
     else if (mode & (S_IROTH | S_IWOTH))
         problem = rw_format("%s is open to every user; `chmod o= %s` closes it", path, path);
     else if (!rw_curve_derive(public_key, secret))
-        problem = rw_strdup(NO_CURVE);
+        problem = rw_strdup(RW_NO_CURVE);
     free(path);
     return problem;
 }
@@ -131,7 +131,7 @@ char *rw_keyring_open(struct rw_keyring *keyring, const char *folder,
     *keyring = (struct rw_keyring){.folder = folder, .own.secure = true};
     char *problem = read_secret(folder, keyring->secret, keyring->own.server_public);
     if (!problem && !rw_curve_generate(keyring->own.client_public, keyring->own.client_secret))
-        problem = rw_strdup(NO_CURVE);
+        problem = rw_strdup(RW_NO_CURVE);
     if (!problem)
         rw_keyring_refresh(keyring, plan);
     return problem;
@@ -199,7 +199,7 @@ static char *add_server(const char *folder)
     if (result < 0)
         return rw_format("cannot make the folder %s: %s", folder, strerror(-result));
     if (!rw_curve_generate(public_key, secret))
-        return rw_strdup(NO_CURVE);
+        return rw_strdup(RW_NO_CURVE);
     rw_curve_format(secret, text);
     return create(folder, RW_SERVER_SECRET, "", 0600, text);
 }
@@ -208,7 +208,7 @@ static char *add_client(const char *folder, const char *name, struct rw_key *key
 {
     char text[RW_KEY_TEXT_BYTES];
     if (!rw_curve_generate(key->client_public, key->client_secret))
-        return rw_strdup(NO_CURVE);
+        return rw_strdup(RW_NO_CURVE);
     rw_key_format(key, text);
     /* By its capitals `run` knows not to write over it. */
     for (char *digit = text; *digit; digit++)
