@@ -77,13 +77,6 @@ static void ask(struct delegate *delegate)
         delegate->ask_ns = now_ns + ASK_AGAIN_NS;
 }
 
-static void record(struct delegate *delegate, const Rw__Frame *frame)
-{
-    struct rw_arena arena = {0};
-    rw_journal_append(delegate->journal, rw_monotonic_ns(), rw_pack(&frame->base, &arena));
-    rw_arena_clear(&arena);
-}
-
 /* The recording here has only the report, which is what `report` and `top` need. */
 static void begin_recording(struct delegate *delegate, const char *id)
 {
@@ -93,7 +86,7 @@ static void begin_recording(struct delegate *delegate, const char *id)
     rw_live_start(delegate->live, delegate->plan->recording, delegate->address);
     delegate->journal =
         rw_journal_writer_create(delegate->plan->recording, &delegate->start, RW_MIN_JOURNAL_CAP);
-    record(delegate, &(Rw__Frame)RW__FRAME__INIT);
+    rw_journal_record(delegate->journal, rw_monotonic_ns(), &(Rw__Frame)RW__FRAME__INIT);
     delegate->fetch_ns = rw_monotonic_ns() + FIRST_FETCH_NS;
 }
 
@@ -135,7 +128,7 @@ static void deliver(struct delegate *delegate, const Rw__Report *report)
     Rw__Frame frame = RW__FRAME__INIT;
     end.exit_status = delegate->state.exit_status;
     frame.end = &end;
-    record(delegate, &frame);
+    rw_journal_record(delegate->journal, rw_monotonic_ns(), &frame);
     rw_deliver(report, plan->options->folder);
     rw_remember(plan->options->state, report, plan->recording);
     send(delegate->channel, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);

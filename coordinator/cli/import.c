@@ -1,8 +1,8 @@
 /* rankwatch import */
 #include "import.h"
 
-#include "codec.h"
 #include "commands.h"
+#include "files.h"
 #include "history.h"
 #include "journal_writer.h"
 #include "output.h"
@@ -11,7 +11,6 @@
 #include "say.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -60,9 +59,7 @@ static void show_progress(void *context, const char *stage, double done)
 static bool keep_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
 {
     struct session *session = context;
-    struct rw_arena arena = {0};
-    int result = rw_journal_append(session->journal, time_ns, rw_pack(&frame->base, &arena));
-    rw_arena_clear(&arena);
+    int result = rw_journal_record(session->journal, time_ns, frame);
     if (result < 0) {
         wipe_progress(session);
         rw_say("cannot write to %s: %s", session->recording, strerror(-result));
@@ -70,16 +67,10 @@ static bool keep_frame(void *context, int64_t time_ns, const Rw__Frame *frame)
     return result == 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
 /* Half a recording would hide the one before it from `rankwatch report`. */
 static void take_back(const char *recording, const char *folder, bool folder_is_new)
 {
-    nftw(recording, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+    rw_tree_remove(recording);
     char *journal = rw_format("%s/journal", folder);
     if (rmdir(journal) == 0 && folder_is_new)
         rmdir(folder);

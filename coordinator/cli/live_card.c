@@ -1,10 +1,10 @@
 #include "live_card.h"
 
 #include "json_stream.h"
+#include "whole_file.h"
 #include "words.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -41,7 +41,7 @@ static void put_text(yajl_gen json, const char *text)
     yajl_gen_string(json, (const unsigned char *)text, strlen(text));
 }
 
-static bool write_card(const struct rw_card *card, int fd)
+static int write_card(const struct rw_card *card, const char *path)
 {
     yajl_gen json = yajl_gen_alloc(NULL);
     yajl_gen_config(json, yajl_gen_beautify, 1);
@@ -59,9 +59,9 @@ static bool write_card(const struct rw_card *card, int fd)
     const unsigned char *bytes;
     size_t length;
     yajl_gen_get_buf(json, &bytes, &length);
-    bool written = dprintf(fd, "%.*s", (int)length, bytes) > 0;
+    int result = rw_secret_replace(path, bytes, length, true);
     yajl_gen_free(json);
-    return written;
+    return result;
 }
 
 /* As seen from the run's folder. */
@@ -72,30 +72,21 @@ static char *link_target(const char *recording)
 
 int rw_card_write(const struct rw_card *card, const char *folder, const char *recording)
 {
-    char *path = rw_format("%s/" CARD, recording), *partial = rw_format("%s.XXXXXX", path);
-    int fd = mkostemp(partial, O_CLOEXEC), error = 0;
-    struct stat status;
-    if (fd >= 0 && fstat(fd, &status) == 0 && (status.st_mode & (S_IRWXG | S_IRWXO)))
-        error = EPERM; /* the file system keeps no secret */
-    else if (fd < 0 || !write_card(card, fd))
-        error = errno;
-    if (fd >= 0 && close(fd) < 0 && !error)
-        error = errno;
-    if (!error && rename(partial, path) < 0)
-        error = errno;
-    if (fd >= 0 && error)
-        unlink(partial);
+    char *path = rw_format("%s/" CARD, recording);
+    int result = write_card(card, path);
+    free(path);
+    if (result < 0)
+        return result;
 
+    struct stat status;
     char *name = rw_format("%s/" CARD, folder), *target = link_target(recording);
-    if (!error && lstat(name, &status) == 0 && S_ISLNK(status.st_mode))
+    if (lstat(name, &status) == 0 && S_ISLNK(status.st_mode))
         unlink(name);
     /* It only saves programs from looking for the newest recording. */
-    (void)(!error && symlink(target, name) == 0);
+    (void)(symlink(target, name) == 0);
     free(name);
     free(target);
-    free(partial);
-    free(path);
-    return -error;
+    return 0;
 }
 
 void rw_card_remove(const char *folder, const char *recording)

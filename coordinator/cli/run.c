@@ -12,6 +12,7 @@
 #include "replay.h"
 #include "say.h"
 #include "supervise.h"
+#include "whole_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -54,20 +55,14 @@ static int report_from_journal(const void *pointer, int channel)
     return 0;
 }
 
-/* Only its owner can read it, and a reader never finds half of it. */
 static bool write_key_file(const char *path, const char *key)
 {
-    char *partial = rw_format("%s.XXXXXX", path);
-    int fd = mkstemp(partial);
-    bool written = fd >= 0 && dprintf(fd, "%s\n", key) > 0 && rename(partial, path) == 0;
-    if (!written)
-        rw_say("cannot write --key-file %s: %s", path, strerror(errno));
-    if (fd >= 0) {
-        close(fd);
-        unlink(partial);
-    }
-    free(partial);
-    return written;
+    char *line = rw_format("%s\n", key);
+    int result = rw_secret_replace(path, line, strlen(line), false);
+    if (result < 0)
+        rw_say("cannot write --key-file %s: %s", path, strerror(-result));
+    free(line);
+    return result == 0;
 }
 
 /* Starts the coordinator and sets the variables that lead to it. False after saying why not. */

@@ -3,11 +3,11 @@
 #include "codec.h"
 #include "frame.h"
 #include "recording.h"
+#include "whole_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -167,6 +167,14 @@ int rw_journal_append(struct rw_journal_writer *writer, int64_t time_ns, Protobu
     return result;
 }
 
+int rw_journal_record(struct rw_journal_writer *writer, int64_t time_ns, const Rw__Frame *frame)
+{
+    struct rw_arena arena = {0};
+    int result = rw_journal_append(writer, time_ns, rw_pack(&frame->base, &arena));
+    rw_arena_clear(&arena);
+    return result;
+}
+
 bool rw_journal_partial(const struct rw_journal_writer *writer)
 {
     return writer->partial;
@@ -174,25 +182,18 @@ bool rw_journal_partial(const struct rw_journal_writer *writer)
 
 int rw_journal_save_summary(struct rw_journal_writer *writer, ProtobufCBinaryData report)
 {
-    struct rw_arena arena = {0};
     Rw__Frame frame = RW__FRAME__INIT;
     frame.summary = report;
-    ProtobufCBinaryData payload = rw_pack(&frame.base, &arena);
-    char *path = rw_format("%s/" RW_SUMMARY_FILE, writer->recording);
-    char *partial = rw_format("%s.partial", path);
+    size_t length = rw__frame__get_packed_size(&frame), bytes = RW_FRAME_HEADER_BYTES + length;
+    uint8_t *file = rw_calloc(bytes, 1), *payload = file + RW_FRAME_HEADER_BYTES;
+    rw__frame__pack(&frame, payload);
+    rw_frame_header(file, &(struct rw_frame){RW_JOURNAL_VERSION, 0, payload, length});
 
-    int fd = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    int result = fd < 0 ? -errno : write_frame(fd, 0, 0, payload);
-    if (fd >= 0 && close(fd) < 0 && result == 0)
-        result = -errno;
-    if (result == 0 && rename(partial, path) < 0)
-        result = -errno;
+    char *path = rw_format("%s/" RW_SUMMARY_FILE, writer->recording);
+    int result = rw_file_replace(path, file, bytes);
     if (result == 0)
-        writer->summary_bytes = RW_FRAME_HEADER_BYTES + payload.len;
-    else
-        unlink(partial);
-    free(partial);
+        writer->summary_bytes = bytes;
     free(path);
-    rw_arena_clear(&arena);
+    free(file);
     return result;
 }

@@ -26,6 +26,9 @@ uint64_t rw_journal_bytes(const struct rw_journal_writer *writer);
 /* Appends a packed Frame. Returns 0 or a negative errno value; a failure loses only this frame. */
 int rw_journal_append(struct rw_journal_writer *writer, int64_t time_ns, ProtobufCBinaryData frame);
 
+/* The same for a frame that is not packed yet. */
+int rw_journal_record(struct rw_journal_writer *writer, int64_t time_ns, const Rw__Frame *frame);
+
 /* Whether frames were deleted or lost, so that the journal alone no longer gives the report. */
 bool rw_journal_partial(const struct rw_journal_writer *writer);
 

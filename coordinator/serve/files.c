@@ -2,9 +2,9 @@
 
 #include "bounds.h"
 #include "codec.h"
+#include "whole_file.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -65,19 +65,9 @@ char *rw_job_file(const char *state, const char *id, const char *file)
 
 int rw_file_save(char *path, ProtobufCBinaryData content)
 {
-    char *partial = rw_format("%s.partial", path);
-    int fd = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
-    ssize_t written = fd < 0 ? -1 : write(fd, content.data, content.len);
-    int error = written < 0 ? errno : (size_t)written < content.len ? ENOSPC : 0;
-    if (fd >= 0 && close(fd) < 0 && !error)
-        error = errno;
-    if (!error && rename(partial, path) < 0)
-        error = errno;
-    if (error)
-        unlink(partial);
-    free(partial);
+    int result = rw_file_replace(path, content.data, content.len);
     free(path);
-    return -error;
+    return result;
 }
 
 int rw_message_save(char *path, const ProtobufCMessage *message)

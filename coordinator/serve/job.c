@@ -293,9 +293,7 @@ int rw_job_resume(struct rw_job *job)
 
 static int append(struct rw_job *job, int64_t time_ns, const Rw__Frame *frame)
 {
-    struct rw_arena arena = {0};
-    int result = rw_journal_append(job->journal, time_ns, rw_pack(&frame->base, &arena));
-    rw_arena_clear(&arena);
+    int result = rw_journal_record(job->journal, time_ns, frame);
     job->recorded_ns = result == 0 ? time_ns : job->recorded_ns;
     return result;
 }
