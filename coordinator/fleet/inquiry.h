@@ -95,8 +95,6 @@ bool rw_judge_rank(const struct rw_fleet_inquiry *inquiry, const struct rw_rank_
 /* weigh.c: sets each case's `placings`, chances and guilt. */
 void rw_weigh(struct rw_fleet_inquiry *inquiry);
 
-/* Whether one rank's work or data could be behind both. */
-bool rw_same_placing(const struct rw_charge *a, const struct rw_charge *b);
 uint32_t rw_count_placings(const struct rw_case *own);
 
 /* recovery.c: counts what has been clean since the last blame, and returns whether it is enough. */

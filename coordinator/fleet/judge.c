@@ -1,5 +1,4 @@
 /* Ranks the hosts by the inquiries into all symptoms. */
-#include "judge.h"
 
 #include "tell.h"
 
@@ -184,8 +183,8 @@ static struct standing stand(const struct rw_fleet_host *host,
     return standing;
 }
 
-void rw_judge_fleet(const struct rw_records *records, int64_t from_unix_s, int64_t to_unix_s,
-                    struct rw_draft *draft)
+static void judge_fleet(const struct rw_records *records, int64_t from_unix_s, int64_t to_unix_s,
+                        struct rw_draft *draft)
 {
     Rw__FleetReport *fleet = rw_draft_message(draft, &rw__fleet_report__descriptor);
     draft->report->fleet = fleet;
@@ -232,7 +231,7 @@ bool rw_fleet_report(const char *state, int64_t since_s, int64_t now_unix_s, str
     int64_t from_unix_s = now_unix_s - since_s;
     bool read = rw_records_read(&records, state, from_unix_s, now_unix_s + AHEAD_S, error);
     if (read)
-        rw_judge_fleet(&records, from_unix_s, now_unix_s, draft);
+        judge_fleet(&records, from_unix_s, now_unix_s, draft);
     rw_records_clear(&records);
     return read;
 }

@@ -10,7 +10,7 @@ char *rw_advise_on_case(const struct rw_case *own, struct rw_draft *draft);
 
 /* The cause and the finding for a host that is blamed; the finding only if it is unhealthy. */
 const char *rw_cause_of_case(const struct rw_case *own);
-Rw__Finding *rw_accuse(const struct rw_case *own, int64_t now_unix_s, struct rw_draft *draft);
+void rw_accuse(const struct rw_case *own, int64_t now_unix_s, struct rw_draft *draft);
 
 double rw_evidence_of(const struct rw_case *own);
 

@@ -229,7 +229,7 @@ static enum rw_severity severity_of(const struct rw_case *own)
     return severity;
 }
 
-Rw__Finding *rw_accuse(const struct rw_case *own, int64_t now_unix_s, struct rw_draft *draft)
+void rw_accuse(const struct rw_case *own, int64_t now_unix_s, struct rw_draft *draft)
 {
     Rw__Finding *finding = rw_draft_finding(draft, "unhealthy_host", severity_of(own));
     const char *cause = rw_cause_of_case(own);
@@ -242,7 +242,6 @@ Rw__Finding *rw_accuse(const struct rw_case *own, int64_t now_unix_s, struct rw_
     rw_draft_metric(draft, finding, "blames", own->blames);
     rw_draft_metric(draft, finding, own->symptom == RW_FAILED_PROBE ? "sweeps" : "jobs",
                     own->launches);
-    return finding;
 }
 
 void rw_tell_ranks(const struct rw_fleet_inquiry *inquiry, struct rw_draft *draft)

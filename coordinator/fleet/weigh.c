@@ -53,9 +53,10 @@ static bool has_last_rank(const struct rw_charge *charge)
     return rw_ranks_have(charge->result->ranks, (int32_t)charge->result->launch->ranks - 1);
 }
 
-/* What the host held counts, and not only what was blamed: its ranks can share a stage or a shard.
- * In jobs of different sizes the last rank, like the first, often has work of its own. */
-bool rw_same_placing(const struct rw_charge *a, const struct rw_charge *b)
+/* Whether one rank's work or data could be behind both. What the host held counts, and not only
+ * what was blamed: its ranks can share a stage or a shard. In jobs of different sizes the last
+ * rank, like the first, often has work of its own. */
+static bool same_placing(const struct rw_charge *a, const struct rw_charge *b)
 {
     return rw_ranks_meet(a->ranks, b->result->ranks) || rw_ranks_meet(b->ranks, a->result->ranks) ||
            (has_last_rank(a) && has_last_rank(b));
@@ -68,7 +69,7 @@ uint32_t rw_count_placings(const struct rw_case *own)
     for (size_t i = own->charge_count; i-- > 0 && count < RW_MOST_TRIALS;) {
         bool known = !rw_is_evidence(&own->charges[i]);
         for (size_t j = 0; j < count && !known; j++)
-            known = rw_same_placing(found[j], &own->charges[i]);
+            known = same_placing(found[j], &own->charges[i]);
         if (!known)
             found[count++] = &own->charges[i];
     }
@@ -132,7 +133,7 @@ static size_t count_repeats(const struct scales *scales, size_t index, bool *cou
     size_t repeats = 0, crossovers = 0;
     for (size_t i = 0; i < scales->count; i++) {
         const struct rw_charge *other = scales->trials[i].hit;
-        if (other && rw_same_placing(hit, other))
+        if (other && same_placing(hit, other))
             repeats += i < index;
         else if (other)
             crossovers += other->result->launch->workload == hit->result->launch->workload;

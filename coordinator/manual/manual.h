@@ -6,8 +6,7 @@
 #include "option_table.h"
 
 #define RW_EACH_COMMAND(command)                                                                   \
-    for (const struct rw_command *(command) = rw_commands; (command)->name; (command)++)           \
-        if ((command)->help)
+    for (const struct rw_command *(command) = rw_commands; (command)->name; (command)++)
 
 #define RW_EACH_OPTION(option, command)                                                            \
     for (const struct rw_option *(option) = rw_option_table;                                       \
