@@ -48,8 +48,7 @@ Rw__JobList *rw_site_jobs(const struct rw_site *site, struct rw_draft *memory)
 {
     Rw__JobList *list = rw_draft_message(memory, &rw__job_list__descriptor);
     list->schema = LIST_SCHEMA;
-    if (site->source.list)
-        site->source.list(site->source.context, memory, list);
+    site->source.list(site->source.context, memory, list);
     if (list->n_jobs)
         qsort(list->jobs, list->n_jobs, sizeof(Rw__JobEntry *), compare_jobs);
     return list;

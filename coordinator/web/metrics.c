@@ -47,7 +47,7 @@ static size_t print_running(const struct rw_web_source *source, const Rw__JobLis
     struct rw_draft drafts[MAX_JOBS_IN_FULL];
     struct rw_named_report jobs[MAX_JOBS_IN_FULL] = {{0}};
     size_t count = 0, left_out = 0;
-    for (int severity = RW_CRITICAL; source->live && severity >= -1; severity--) {
+    for (int severity = RW_CRITICAL; severity >= -1; severity--) {
         for (size_t i = 0; i < list->n_jobs && rw_job_runs(list->jobs[i]); i++) {
             const Rw__JobEntry *job = list->jobs[i];
             if ((job->severity ? rw_severity_parse(job->severity) : -1) != severity)
@@ -92,7 +92,7 @@ static bool print_fleet(struct rw_site *site, FILE *out)
 {
     pthread_mutex_lock(&site->fleet_metrics.lock);
     int64_t began_ns = rw_monotonic_ns();
-    if (site->source.fleet && began_ns >= site->fleet_metrics.until_ns) {
+    if (began_ns >= site->fleet_metrics.until_ns) {
         free(site->fleet_metrics.text);
         site->fleet_metrics.text = fleet_text(site);
         double took_ns = (double)(rw_monotonic_ns() - began_ns);
@@ -111,7 +111,7 @@ static void expose_server(struct rw_exposition *to, struct rw_site *site)
     const struct rw_web_source *source = &site->source;
     rw_expose(to, "build_info", "1, with the version.", RW_LABELS("version", RW_VERSION), 1);
     rw_expose(to, "serve_up", "1 while jobs' events are taken in and stored, as /healthz tells.",
-              RW_LABELS(NULL), !source->trouble || !source->trouble(source->context));
+              RW_LABELS(NULL), !source->trouble(source->context));
     int64_t started_s = site->started_ns / RW_SECOND;
     rw_expose(to, "serve_start_time_seconds", "When the coordinator started, in Unix time.",
               RW_LABELS(NULL), (double)started_s);

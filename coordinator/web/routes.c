@@ -133,7 +133,7 @@ static void answer_job(struct rw_exchange *exchange, const char *rest)
     } else if (!slash) {
         exchange->location = rw_job_link("./", job);
         rw_exchange_say(exchange, MHD_HTTP_FOUND, "see %s", exchange->location);
-    } else if (rw_job_runs(job) && source->live && source->live(source->context, job->id, &live)) {
+    } else if (rw_job_runs(job) && source->live(source->context, job->id, &live)) {
         answer_report(exchange, live.report, format, bar);
     } else {
         answer_stored(exchange, job, format, bar);
@@ -154,8 +154,7 @@ static void answer_fleet(struct rw_exchange *exchange, const char *format, const
     }
     struct rw_draft draft;
     rw_draft_init(&draft);
-    char *problem = source->fleet ? source->fleet(source->context, since_ns, &draft)
-                                  : rw_strdup("no history of the hosts is kept");
+    char *problem = source->fleet(source->context, since_ns, &draft);
     if (problem)
         rw_exchange_say(exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", problem);
     else
@@ -182,7 +181,7 @@ static void answer_fleet_text(struct rw_exchange *exchange)
 void rw_answer_health(struct rw_exchange *exchange)
 {
     const struct rw_web_source *source = &exchange->site->source;
-    const char *trouble = source->trouble ? source->trouble(source->context) : NULL;
+    const char *trouble = source->trouble(source->context);
     rw_exchange_say(exchange, trouble ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK, "%s",
                     trouble ? trouble : "ok");
 }

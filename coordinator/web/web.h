@@ -25,7 +25,7 @@ struct rw_web_source {
      * went wrong, which the caller frees. */
     char *(*fleet)(void *context, int64_t since_ns, struct rw_draft *draft);
 
-    /* Adds the coordinator's own metrics. */
+    /* Adds the coordinator's own metrics. Only this one may be NULL. */
     void (*expose)(void *context, struct rw_exposition *exposition);
 
     /* NULL while jobs' events are taken in and stored, or else a constant text that says why not.
