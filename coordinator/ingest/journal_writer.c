@@ -107,7 +107,7 @@ static int append(struct rw_journal_writer *writer, int64_t time_ns, ProtobufCBi
     return result;
 }
 
-static int start_segment(struct rw_journal_writer *writer, int64_t time_ns)
+static int open_segment(struct rw_journal_writer *writer)
 {
     char *path = rw_format(RW_SEGMENT_FORMAT, writer->recording, writer->start.index + 1);
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), error = errno;
@@ -121,7 +121,11 @@ static int start_segment(struct rw_journal_writer *writer, int64_t time_ns)
     writer->fd = fd;
     writer->start.index++;
     RW_PUSH(writer->sizes, 0);
+    return 0;
+}
 
+static int append_start(struct rw_journal_writer *writer, int64_t time_ns)
+{
     struct rw_arena arena = {0};
     Rw__Frame frame = RW__FRAME__INIT;
     frame.segment = &writer->start;
@@ -158,7 +162,10 @@ int rw_journal_append(struct rw_journal_writer *writer, int64_t time_ns, Protobu
     }
     int result = 0;
     if (writer->fd < 0 || writer->sizes.items[writer->sizes.count - 1] >= segment_bytes)
-        result = start_segment(writer, time_ns);
+        result = open_segment(writer);
+    /* On a full disk a segment can stay empty for a while. */
+    if (result == 0 && writer->sizes.items[writer->sizes.count - 1] == 0)
+        result = append_start(writer, time_ns);
     if (result == 0)
         result = append(writer, time_ns, frame);
     if (result < 0)

@@ -7,8 +7,10 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #define FRAMES 8
@@ -211,6 +213,25 @@ static void half_a_frame_is_damage_only_once_the_writer_has_gone(void **state)
     }
 }
 
+static void a_segment_that_began_on_a_full_disk_still_has_its_start(void **state)
+{
+    struct fixture *fixture = *state;
+    Rw__SegmentStart start = RW__SEGMENT_START__INIT;
+    Rw__Frame tick = RW__FRAME__INIT;
+    struct rw_journal_writer *writer =
+        rw_journal_writer_create(fixture->recording, &start, 1 << 20);
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, before.rlim_max});
+    int result = rw_journal_record(writer, 1, &tick);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(result, -EFBIG);
+    assert_int_equal(rw_journal_record(writer, 2, &tick), 0);
+    rw_journal_writer_destroy(writer);
+    assert_int_equal(read_back(fixture, 0).frames, 2);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_folder, remove_folder)
 
 int main(void)
@@ -222,6 +243,7 @@ int main(void)
         TEST(the_cap_drops_the_oldest_segments),
         TEST(a_new_recording_leaves_the_old_one),
         TEST(half_a_frame_is_damage_only_once_the_writer_has_gone),
+        TEST(a_segment_that_began_on_a_full_disk_still_has_its_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
