@@ -20,6 +20,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A coordinator that gives no sign of life for this long after the job is frozen. */
@@ -57,6 +58,11 @@ static int report_from_journal(const void *pointer, int channel)
 
 static bool write_key_file(const char *path, const char *key)
 {
+    struct stat status; /* root could otherwise put a file in the place of /dev/null */
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        rw_say("cannot write --key-file %s: it is no plain file", path);
+        return false;
+    }
     char *line = rw_format("%s\n", key);
     int result = rw_secret_replace(path, line, strlen(line), false);
     if (result < 0)

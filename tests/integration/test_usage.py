@@ -1,5 +1,6 @@
 """Bad input gets one clear message, and doctor tells the truth."""
 
+import os
 import re
 import shutil
 import socket
@@ -71,6 +72,13 @@ def test_a_socket_in_use_is_not_taken_for_publishing(user):
         done = call(RANKWATCH, "run", "--publish", "ipc://taken", *JOB.split())
     assert (done.returncode, Path("taken").is_socket()) == (2, True)
     assert done.stderr.endswith("--publish ipc://taken: Address already in use\n")
+
+
+def test_a_key_takes_the_place_of_no_pipe_or_device(user):
+    os.mkfifo("pipe")
+    done = call(RANKWATCH, "run", "--key-file", "pipe", *JOB.split())
+    assert (done.returncode, Path("pipe").is_fifo(), Path("ran").exists()) == (2, True, False)
+    assert done.stderr == "rankwatch: cannot write --key-file pipe: it is no plain file\n"
 
 
 def test_a_flag_beats_its_variable(user, monkeypatch):
