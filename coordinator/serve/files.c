@@ -6,16 +6,15 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <ftw.h>
+#include <fts.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NAME_BYTES 48
 #define ID_END "-00000000T000000-ffffff"
-
-#define OPEN_FOLDERS 8
 
 static bool is_harmless(const char *text, size_t at)
 {
@@ -102,34 +101,33 @@ void *rw_message_load(char *path, const ProtobufCMessageDescriptor *descriptor,
     return content.len ? rw_unpack(descriptor, content.data, content.len, arena) : NULL;
 }
 
-/* nftw() passes no context. */
-static _Thread_local uint64_t tree_bytes;
-
-static int add_size(const char *path, const struct stat *status, int kind, struct FTW *place)
+/* Not nftw(): its FTW_MOUNT also skips files, which on an overlay can have another device than
+ * their folder. */
+static FTS *open_tree(const char *folder)
 {
-    (void)path;
-    (void)place;
-    tree_bytes += kind == FTW_NS ? 0 : rw_max(status->st_size, status->st_blocks * S_BLKSIZE);
-    return 0;
+    return fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
 }
 
 uint64_t rw_tree_bytes(const char *folder)
 {
-    tree_bytes = 0;
-    nftw(folder, add_size, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
-    return tree_bytes;
-}
-
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    remove(path);
-    return 0;
+    uint64_t bytes = 0;
+    FTS *tree = open_tree(folder);
+    if (!tree)
+        return 0;
+    for (const FTSENT *entry; (entry = fts_read(tree));)
+        if (entry->fts_info != FTS_DP && entry->fts_info != FTS_NS && entry->fts_info != FTS_ERR)
+            bytes += rw_max(entry->fts_statp->st_size, entry->fts_statp->st_blocks * S_BLKSIZE);
+    fts_close(tree);
+    return bytes;
 }
 
 void rw_tree_remove(const char *folder)
 {
-    nftw(folder, remove_one, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT | FTW_DEPTH);
+    FTS *tree = open_tree(folder);
+    if (!tree)
+        return;
+    for (const FTSENT *entry; (entry = fts_read(tree));)
+        if (entry->fts_info != FTS_D)
+            remove(entry->fts_accpath);
+    fts_close(tree);
 }
