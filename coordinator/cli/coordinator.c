@@ -221,7 +221,7 @@ static void follow_job(struct coordinator *coordinator)
 
 static void deliver(struct coordinator *coordinator)
 {
-    rw_analyst_stop_thread(coordinator->analyst);
+    rw_analyst_stop_threads(coordinator->analyst);
     while (rw_analyst_step(coordinator->analyst))
         heartbeat(coordinator);
     struct rw_draft draft;
