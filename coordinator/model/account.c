@@ -304,6 +304,8 @@ size_t rw_account_rank(struct rw_attempt *attempt, struct rw_rank *rank, int64_t
         /* A collective's neighbours in the queue are also its neighbours in memory. */
         if (end - call > AHEAD && rw_ops[call[AHEAD].op].sync == RW_SYNC_MESSAGE)
             rw_match_fetch(call[AHEAD].match);
+        if (end - call > AHEAD / 2)
+            rw_match_foresee_release(&attempt->matcher, call[AHEAD / 2].match);
         size_t length = call_length(call, end);
         account_call(&ledger, call, length, end);
         taken += length;

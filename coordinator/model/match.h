@@ -88,6 +88,14 @@ static inline bool rw_matcher_is_large(const struct rw_matcher *matcher)
 /* Has a large matcher fetch the part's bucket, or with `soon` what that holds. */
 void rw_match_foresee(const struct rw_matcher *matcher, const struct rw_part *part, bool soon);
 
+/* Has a large matcher fetch what it takes to retire the match, if this is its last holder. */
+static inline void rw_match_foresee_release(const struct rw_matcher *matcher,
+                                            const struct rw_match *match)
+{
+    if (match && match->holders == 1 && rw_matcher_is_large(matcher))
+        __builtin_prefetch(&matcher->buckets[match->key & (matcher->bucket_count - 1)], 1);
+}
+
 /* Lets go of a match. Once nothing holds or expects it, it goes into the traffic totals. */
 void rw_match_release(struct rw_matcher *matcher, struct rw_match *match);
 
