@@ -1,5 +1,7 @@
 #include "changes.h"
 
+#include "step.h"
+
 #include <math.h>
 #include <string.h>
 

@@ -178,8 +178,7 @@ static void note_blurred_parts(struct comparison *comparison)
     if (largest)
         NOTE(comparison,
              "A change of %.0f%% would not show in %zu layer time%s, such as %s. A quieter machine "
-             "or "
-             "more steps would lower their noise.",
+             "or more steps would lower their noise.",
              100 * RW_BLURRED, count, rw_plural(count), largest->label);
 }
 

@@ -14,9 +14,6 @@
 /* One rank has nothing to even that out, and a phase is timed in other steps than the layers. */
 #define WIDER_SCATTER 0.025
 
-/* Parts follow the machine unevenly: those that wait for memory, by this much less. */
-#define UNEVEN 0.4
-
 /* A miss of the caches or a timer's slack is this long, whatever the part's size. */
 #define HOST_GRAIN_NS 3000.0
 #define DEVICE_GRAIN_NS 500.0
@@ -34,9 +31,8 @@
 /* With fewer samples, a part is taken to vary as much as the typical one. */
 #define FEW_SAMPLES 8
 
-/* Fewer other parts than this do not show what the machine did. From the second number on they show
- * how far parts scatter, and from the third a part and its relatives hardly move the figures. */
-#define FEWEST_WITNESSES 4
+/* This many other parts show how far parts scatter. From the second number on, a part and its
+ * relatives hardly move the figures. */
 #define TELLING_WITNESSES 30
 #define MANY_WITNESSES 200
 
@@ -202,12 +198,12 @@ static struct rw_judgement judge_entry(const struct court *court, const struct e
     judgement.noise = hypot((court->rank == RW_ALL_RANKS ? RW_SURE : SURE_OF_ONE_RANK) *
                                 deviation(court, entry, heard),
                             log1p((host ? HOST_GRAIN_NS : DEVICE_GRAIN_NS) / least_ns) +
-                                (heard.count ? UNEVEN * fabs(heard.common) : leeway.machine) +
+                                (heard.count ? RW_UNEVEN * fabs(heard.common) : leeway.machine) +
                                 (host ? interruptions(court, entry, heard.common, least_ns) : 0));
 
     /* The others may be the ones that changed. Then it must have changed by the clock too. */
     if (fabs(judgement.change) > judgement.noise &&
-        (heard.count < FEWEST_WITNESSES || has_company(court, entry, heard) ||
+        (heard.count < RW_FEWEST_WITNESSES || has_company(court, entry, heard) ||
          fabs(heard.common) > fmax(RW_CPU_LEEWAY, rw_leeway_for(leeway, heard.common))))
         judgement.change = nearer_zero(judgement.change, entry->change);
     judgement.common = entry->change - judgement.change;
@@ -361,41 +357,4 @@ void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struc
     }
     free(court.entries);
     free(court.scratch);
-}
-
-/* What a region that only one run has adds to a step; 0 if one around it counts already. */
-static double added_ns(struct rw_run *const runs[2], const struct rw_pair *pair)
-{
-    bool added = pair->judgement.outcome == RW_ADDED;
-    const struct rw_run_part *part = pair->parts[added];
-    if (part->parent && !rw_map_get(&runs[!added]->part_index, part->parent->key))
-        return 0;
-    return part->per_step * (added ? exp(pair->judgement.after) : -exp(pair->judgement.before));
-}
-
-struct rw_leeway rw_leeway_of_step(struct rw_run *const runs[2], struct rw_leeway leeway,
-                                   const struct rw_pair *pairs, size_t count)
-{
-    double *changes = rw_calloc(count + 1, sizeof(*changes)), new_ns = 0;
-    size_t witnesses = 0;
-    for (const struct rw_pair *pair = pairs; pair < pairs + count; pair++) {
-        const struct rw_run_part *part = pair->parts[pair->parts[0] == NULL];
-        if (part->family != RW_FAMILY_HOST || part->erratic)
-            continue;
-        if (pair->judgement.outcome == RW_ADDED || pair->judgement.outcome == RW_REMOVED)
-            new_ns += added_ns(runs, pair);
-        else if (pair->judgement.outcome != RW_UNJUDGED)
-            changes[witnesses++] = rw_level_of(&pair->parts[1]->samples, RW_ALL_RANKS).raw.middle -
-                                   rw_level_of(&pair->parts[0]->samples, RW_ALL_RANKS).raw.middle;
-    }
-    struct rw_judgement step = rw_judge_step(runs, leeway);
-    if (witnesses >= FEWEST_WITNESSES && step.change > 0 &&
-        new_ns >= (exp(step.after) - exp(step.before)) / 2) {
-        double common = rw_median(changes, witnesses);
-        double scatter = rw_spread(changes, witnesses, common);
-        leeway.machine = fmin(leeway.machine,
-                              RW_PACED_LEEWAY + (1 + UNEVEN) * fmax(0, common) + RW_SURE * scatter);
-    }
-    free(changes);
-    return leeway;
 }

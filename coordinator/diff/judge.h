@@ -5,6 +5,12 @@
 
 #include "noise.h"
 
+/* Parts follow the machine unevenly: those that wait for memory, by this much less. */
+#define RW_UNEVEN 0.4
+
+/* Fewer other parts than this do not show what the machine did. */
+#define RW_FEWEST_WITNESSES 4
+
 /* One part in both runs. */
 struct rw_pair {
     const struct rw_run_part *parts[2]; /* one can be NULL */
@@ -15,10 +21,5 @@ struct rw_pair {
 /* Fills in the pairs' judgements. */
 void rw_judge_parts(struct rw_run *const runs[2], struct rw_leeway leeway, struct rw_pair *pairs,
                     size_t count);
-
-/* The leeway of the step. It is narrower where new regions explain a longer step, and the regions
- * that both runs have show that the machine does not. */
-struct rw_leeway rw_leeway_of_step(struct rw_run *const runs[2], struct rw_leeway leeway,
-                                   const struct rw_pair *pairs, size_t count);
 
 #endif

@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* The means of this many stretches of a run give the error of its mean step. */
-#define STRETCHES 8
-
 double rw_queued_share(const struct rw_run *run)
 {
     return run->use.sampled_ns > 0 ? fmin(0.9, fmax(0, run->use.queued_ns / run->use.sampled_ns))
@@ -67,42 +64,4 @@ struct rw_judgement rw_judge_whole(const struct rw_level levels[2], bool enough,
                          rw_error_of(levels[1].raw, levels[1].count));
     judgement.noise = hypot(rw_leeway_for(leeway, judgement.change), RW_SURE * error);
     return rw_decide(judgement);
-}
-
-static bool have_steps(struct rw_run *const runs[2])
-{
-    return runs[0]->steps >= RW_FEWEST_SAMPLES && runs[1]->steps >= RW_FEWEST_SAMPLES;
-}
-
-struct rw_judgement rw_judge_step(struct rw_run *const runs[2], struct rw_leeway leeway)
-{
-    struct rw_level levels[] = {rw_level_of(&runs[0]->step_times, RW_ALL_RANKS),
-                                rw_level_of(&runs[1]->step_times, RW_ALL_RANKS)};
-    return rw_judge_whole(levels, have_steps(runs), leeway);
-}
-
-/* One long pause is no pace: it raises the error as much as the mean. */
-static struct rw_level mean_step(const struct rw_run *run)
-{
-    size_t blocks = run->steps >> run->block_shift, count = rw_min(STRETCHES, (int64_t)blocks);
-    double sum_ns = 0, squares = 0;
-    for (size_t i = 0; i < RW_STEP_BLOCKS; i++)
-        sum_ns += run->blocks_ns[i];
-    if (count == 0)
-        return (struct rw_level){0};
-    double mean_ns = sum_ns / (double)run->steps;
-    for (size_t i = 0; i < count; i++) {
-        size_t from = i * blocks / count, to = (i + 1) * blocks / count;
-        double ns = 0;
-        for (size_t block = from; block < to; block++)
-            ns += run->blocks_ns[block];
-        squares += pow(ns / (double)((to - from) << run->block_shift) / mean_ns - 1, 2);
-    }
-    return (struct rw_level){count, .raw = {log(mean_ns), 0, sqrt(squares) / (double)count}};
-}
-
-struct rw_judgement rw_judge_mean_step(struct rw_run *const runs[2], struct rw_leeway leeway)
-{
-    return rw_judge_whole((struct rw_level[]){mean_step(runs[0]), mean_step(runs[1])},
-                          have_steps(runs), leeway);
 }

@@ -1,5 +1,4 @@
-/* How far healthy runs are apart, and whether a whole step is further. Figures are logarithms, as
- * in levels.h. */
+/* How far healthy runs are apart. Figures are logarithms, as in levels.h. */
 #ifndef RW_NOISE_H
 #define RW_NOISE_H
 
@@ -41,8 +40,8 @@ struct rw_judgement {
 /* How far two healthy runs can be apart. */
 struct rw_leeway {
     double machine; /* by the speed of the hardware */
-    double
-        crowding; /* more, as the later run waited longer for cores; below 0 if the earlier did */
+    /* More, as the later run waited longer for cores; below 0 if the earlier did. */
+    double crowding;
 };
 
 struct rw_leeway rw_leeway_of(struct rw_run *const runs[2]);
@@ -53,11 +52,7 @@ double rw_queued_share(const struct rw_run *run);
 /* How much longer that made its work; 0 if it is not known. */
 double rw_stretch_of(const struct rw_run *run);
 
-/* The typical step, and the mean one, which also has what happens only now and then. */
-struct rw_judgement rw_judge_step(struct rw_run *const runs[2], struct rw_leeway leeway);
-struct rw_judgement rw_judge_mean_step(struct rw_run *const runs[2], struct rw_leeway leeway);
-
-/* What it allows a change in this direction. */
+/* What the leeway allows a change in this direction. */
 double rw_leeway_for(struct rw_leeway leeway, double change);
 
 double rw_error_of(struct rw_estimate estimate, size_t count);
