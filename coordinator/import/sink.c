@@ -57,7 +57,7 @@ const char *rw_sink_scratch(const struct rw_sink *sink)
     return sink->listener.scratch;
 }
 
-bool rw_sink_frame(struct rw_sink *sink, int64_t time_ns, const Rw__Frame *frame)
+static bool put_frame(struct rw_sink *sink, int64_t time_ns, const Rw__Frame *frame)
 {
     sink->now_ns = rw_max(sink->now_ns, time_ns);
     sink->failed =
@@ -86,7 +86,7 @@ bool rw_sink_batch(struct rw_sink *sink, int64_t time_ns, struct rw_sink_clock *
     if (!batch.body.len)
         rw_sink_fail(sink, "cannot import: one moment of the job is too large for "
                            "a batch of the journal");
-    bool kept = rw_sink_frame(sink, time_ns, &frame);
+    bool kept = put_frame(sink, time_ns, &frame);
     rw_arena_clear(&arena);
     return kept;
 }
@@ -172,11 +172,11 @@ bool rw_sink_finish(struct rw_sink *sink)
             rw_sink_say(sink, "warning: %s", message.text);
         Rw__Frame frame = RW__FRAME__INIT;
         frame.import_gap = &message;
-        rw_sink_frame(sink, 0, &frame);
+        put_frame(sink, 0, &frame);
         free(message.text);
     }
     Rw__JobEnd end = RW__JOB_END__INIT;
     Rw__Frame frame = RW__FRAME__INIT;
     frame.end = &end;
-    return rw_sink_frame(sink, 0, &frame);
+    return put_frame(sink, 0, &frame);
 }

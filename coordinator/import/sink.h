@@ -22,10 +22,9 @@ struct rw_sink_clock {
     uint64_t batches;
 };
 
-/* These two return false once a frame could not be kept; the user has then been told. */
+/* Returns false once a frame could not be kept; the user has then been told. */
 bool rw_sink_batch(struct rw_sink *sink, int64_t time_ns, struct rw_sink_clock *clock,
                    const Rw__BatchBody *body);
-bool rw_sink_frame(struct rw_sink *sink, int64_t time_ns, const Rw__Frame *frame);
 
 /* A sentence on what the files lack: a warning now, and a gap in the report. With `limits_verdict`
  * the job cannot be called healthy. Past a few of one kind, the rest are only counted. */

@@ -95,18 +95,10 @@ bool rw_value_scaled(const struct rw_value *value, int digits, int64_t *result)
     return scale(rw_value_text(value, ""), digits, result, &exact);
 }
 
-bool rw_value_integer(const struct rw_value *value, int64_t *result)
-{
-    int64_t whole;
-    bool exact;
-    if (!scale(rw_value_text(value, ""), 0, &whole, &exact) || !exact)
-        return false;
-    *result = whole;
-    return true;
-}
-
 int64_t rw_value_count(const struct rw_value *value, int64_t most, int64_t fallback)
 {
     int64_t count;
-    return rw_value_integer(value, &count) && count >= 0 && count <= most ? count : fallback;
+    bool exact;
+    bool whole = scale(rw_value_text(value, ""), 0, &count, &exact) && exact;
+    return whole && count >= 0 && count <= most ? count : fallback;
 }

@@ -36,7 +36,6 @@ const char *rw_value_text(const struct rw_value *value, const char *fallback);
 /* These take a number or a string that holds one, and leave `*result` alone if they return false.
  */
 bool rw_value_real(const struct rw_value *value, double *result);
-bool rw_value_integer(const struct rw_value *value, int64_t *result);
 /* The number times 10^`digits`, without the rounding of a double. Further digits are dropped. */
 bool rw_value_scaled(const struct rw_value *value, int digits, int64_t *result);
 
