@@ -3,9 +3,9 @@
 #include "format.h"
 #include "sweep_formats.h"
 #include "table.h"
-#include "text_causes.h"
 #include "text_gpu.h"
 #include "text_groups.h"
+#include "text_resources.h"
 #include "text_training.h"
 #include "words.h"
 

@@ -1,5 +1,6 @@
-#ifndef RW_TEXT_CAUSES_H
-#define RW_TEXT_CAUSES_H
+/* The parts of report.txt on CPUs, memory and storage. */
+#ifndef RW_TEXT_RESOURCES_H
+#define RW_TEXT_RESOURCES_H
 
 #include "report.pb-c.h"
 

@@ -1,5 +1,4 @@
-/* The text report's tables of CPUs, memory and storage. */
-#include "text_causes.h"
+#include "text_resources.h"
 
 #include "table.h"
 #include "words.h"
