@@ -14,16 +14,46 @@ static int width_of(const char *text, size_t bytes)
     return width;
 }
 
-void rw_table_add(struct rw_table *table, const char *format, ...)
+RW_PRINTF(2, 0) static void add_cells(struct rw_table *table, const char *format, va_list arguments)
 {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
+    char text[2048], *rest = text;
     vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    char *rest = text;
     for (const char *cell; (cell = strsep(&rest, "\t"));)
         RW_PUSH(table->cells, rw_strdup(cell));
+}
+
+void rw_table_add(struct rw_table *table, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_cells(table, format, arguments);
+    va_end(arguments);
+}
+
+void rw_table_add_if(struct rw_table *table, bool known, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (known)
+        add_cells(table, format, arguments);
+    else
+        rw_table_add(table, "-");
+    va_end(arguments);
+}
+
+void rw_table_add_number(struct rw_table *table, bool known, double value, const char *unit)
+{
+    rw_table_add_if(table, known, "%.0f%s", value, unit);
+}
+
+void rw_table_add_seconds(struct rw_table *table, bool known, double seconds)
+{
+    rw_table_add_if(table, known, "%s", rw_say_seconds(seconds).text);
+}
+
+void rw_table_add_bytes(struct rw_table *table, bool known, uint64_t bytes)
+{
+    rw_table_add_if(table, known, "%s", rw_say_bytes((double)bytes).text);
 }
 
 void rw_table_print(struct rw_table *table, FILE *out)
@@ -84,19 +114,6 @@ int rw_fitting(const char *text, size_t limit)
     while (bytes && (text[bytes] & 0xc0) == 0x80)
         bytes--;
     return (int)bytes;
-}
-
-void rw_table_add_seconds(struct rw_table *table, bool known, double seconds)
-{
-    rw_table_add(table, "%s", known ? rw_say_seconds(seconds).text : "-");
-}
-
-void rw_table_add_number(struct rw_table *table, bool known, double value, const char *unit)
-{
-    if (known)
-        rw_table_add(table, "%.0f%s", value, unit);
-    else
-        rw_table_add(table, "-");
 }
 
 void rw_table_finish(const char *heading, struct rw_table *table, size_t rows, size_t shown,

@@ -22,9 +22,11 @@ void rw_table_add(struct rw_table *table, const char *format, ...) RW_PRINTF(2, 
 /* Prints the table and frees its cells. */
 void rw_table_print(struct rw_table *table, FILE *out);
 
-/* These add a whole number or a time, or else a dash. */
+/* These add one cell, which is a dash unless the value is known. The second rounds to a whole. */
+void rw_table_add_if(struct rw_table *table, bool known, const char *format, ...) RW_PRINTF(3, 4);
 void rw_table_add_number(struct rw_table *table, bool known, double value, const char *unit);
 void rw_table_add_seconds(struct rw_table *table, bool known, double seconds);
+void rw_table_add_bytes(struct rw_table *table, bool known, uint64_t bytes);
 
 /* Prints a table that has `shown` of `rows` rows under its heading; with no rows, nothing. */
 void rw_table_finish(const char *heading, struct rw_table *table, size_t rows, size_t shown,

@@ -165,13 +165,9 @@ static void print_ranks(const Rw__Report *report, uint32_t attempt, FILE *out)
         rw_table_add(&table, "%d\t%s", rank->rank, rank->host);
         double parts[] = {rank->compute_s, rank->wait_s, rank->transfer_s};
         bool known[] = {true, rank->has_wait_s, rank->has_transfer_s};
-        for (size_t j = 0; j < RW_COUNT_OF(parts); j++) {
-            if (known[j])
-                rw_table_add(&table, "%s %3.0f%%", rw_say_seconds(parts[j]).text,
-                             share_of(parts[j], rank));
-            else
-                rw_table_add(&table, "-");
-        }
+        for (size_t j = 0; j < RW_COUNT_OF(parts); j++)
+            rw_table_add_if(&table, known[j], "%s %3.0f%%", rw_say_seconds(parts[j]).text,
+                            share_of(parts[j], rank));
         hidden |= rank->gpu && rank->gpu->overlap > 0;
         rw_table_add(&table, "%s\t%" PRIu64 "\t%" PRIu64 "%s",
                      rw_say_seconds(rank->unattributed_s).text, rank->events, rank->dropped_events,

@@ -44,11 +44,9 @@ static void print_ranking(const Rw__Report *report, FILE *out)
                      history->failed_sweeps, history->sweeps, or_dash(history->follows),
                      rw_say_rank_hours(history->lost_rank_hours).text, or_dash(history->trend));
     }
-    fputs("\nHosts by evidence (2 means that chance does as much once in 100 times, and 3 in "
-          "1,000)\n",
-          out);
-    rw_table_print(&table, out);
-    rw_print_rest(out, report->n_hosts, MAX_HOSTS);
+    rw_table_finish(
+        "Hosts by evidence (2 means that chance does as much once in 100 times, and 3 in 1,000)",
+        &table, report->n_hosts, MAX_HOSTS, out);
 }
 
 static void print_losses(const Rw__FleetReport *fleet, FILE *out)
@@ -112,9 +110,7 @@ static void print_figures(const Rw__Report *report, FILE *out)
                              trend->earlier, trend->latest, trend->sweeps);
         }
     }
-    fputs(count ? "\nProbe figures that have got worse\n" : "", out);
-    rw_table_print(&table, out);
-    rw_print_rest(out, count, MAX_ROWS);
+    rw_table_finish("Probe figures that have got worse", &table, count, MAX_ROWS, out);
 }
 
 void rw_print_fleet(const Rw__Report *report, FILE *out)

@@ -112,9 +112,7 @@ static void add_gauges(struct rw_table *table, const void *row)
         rw_table_add_number(table, gpu->has_throttled, 0, "%");
     rw_table_add_number(table, gpu->has_peak_celsius, gpu->peak_celsius, " C");
     rw_table_add_number(table, gpu->has_power_w, gpu->power_w, " W");
-    rw_table_add(table, "%s",
-                 gpu->has_peak_memory_bytes ? rw_say_bytes((double)gpu->peak_memory_bytes).text
-                                            : "-");
+    rw_table_add_bytes(table, gpu->has_peak_memory_bytes, gpu->peak_memory_bytes);
     rw_table_add_number(table, gpu->has_uncorrected_errors || gpu->has_corrected_errors,
                         (double)gpu->corrected_errors + (double)gpu->uncorrected_errors, "");
     rw_table_add_number(table, gpu->has_sm_use, 100 * gpu->sm_use, "%");
@@ -180,9 +178,8 @@ static void add_pool(struct rw_table *table, const void *row)
     const Rw__PoolReport *pool = row;
     rw_table_add(table, "%d", pool->rank);
     add_name(table, pool->name);
-    rw_table_add(table, "%s\t%s", rw_say_bytes((double)pool->peak_used_bytes).text,
-                 pool->has_fragmentation ? rw_say_bytes((double)pool->peak_reserved_bytes).text
-                                         : "-");
+    rw_table_add_bytes(table, true, pool->peak_used_bytes);
+    rw_table_add_bytes(table, pool->has_fragmentation, pool->peak_reserved_bytes);
     rw_table_add_number(table, pool->has_fragmentation, 100 * pool->fragmentation, "%");
 }
 

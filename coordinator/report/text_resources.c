@@ -1,7 +1,6 @@
 #include "text_resources.h"
 
 #include "table.h"
-#include "words.h"
 
 #include <inttypes.h>
 
@@ -10,23 +9,7 @@
 
 static void add_share(struct rw_table *table, bool known, double share)
 {
-    if (known)
-        rw_table_add(table, "%.0f%%", 100 * share);
-    else
-        rw_table_add(table, "-");
-}
-
-static void add_number(struct rw_table *table, bool known, double number)
-{
-    if (known)
-        rw_table_add(table, "%.2f", number);
-    else
-        rw_table_add(table, "-");
-}
-
-static void add_bytes(struct rw_table *table, bool known, uint64_t bytes)
-{
-    rw_table_add(table, "%s", known ? rw_say_bytes((double)bytes).text : "-");
+    rw_table_add_number(table, known, 100 * share, "%");
 }
 
 static int compare_ranks(const void *left, const void *right)
@@ -43,22 +26,20 @@ static void add_rank(struct rw_table *table, const Rw__RankReport *rank, bool qu
     const Rw__RankResources *used = rank->resources;
     const Rw__UsageReport *all = used->process ? used->process : &none;
     rw_table_add(table, "%d\t%.24s", rank->rank, used->cores ? used->cores : "-");
-    add_number(table, used->has_cpu_use, used->cpu_use);
+    rw_table_add_if(table, used->has_cpu_use, "%.2f", used->cpu_use);
     add_share(table, used->has_run_queue, used->run_queue);
     add_share(table, used->has_storage_wait, used->storage_wait);
-    if (all->has_minor_faults)
-        rw_table_add(table, "%" PRIu64 "/%" PRIu64, all->minor_faults, all->major_faults);
-    else
-        rw_table_add(table, "-");
-    add_bytes(table, all->has_storage_read_bytes, all->storage_read_bytes);
-    add_bytes(table, all->has_storage_written_bytes, all->storage_written_bytes);
+    rw_table_add_if(table, all->has_minor_faults, "%" PRIu64 "/%" PRIu64, all->minor_faults,
+                    all->major_faults);
+    rw_table_add_bytes(table, all->has_storage_read_bytes, all->storage_read_bytes);
+    rw_table_add_bytes(table, all->has_storage_written_bytes, all->storage_written_bytes);
     if (quotas) {
-        add_number(table, used->has_cpu_quota, used->cpu_quota);
+        rw_table_add_if(table, used->has_cpu_quota, "%.2f", used->cpu_quota);
         add_share(table, used->has_throttled, used->throttled);
     }
     if (counters)
-        add_number(table, used->counters && used->counters->has_instructions_per_cycle,
-                   used->counters ? used->counters->instructions_per_cycle : 0);
+        rw_table_add_if(table, used->counters && used->counters->has_instructions_per_cycle, "%.2f",
+                        used->counters ? used->counters->instructions_per_cycle : 0);
 }
 
 void rw_print_rank_resources(const Rw__Report *report, uint32_t attempt, FILE *out)
@@ -131,8 +112,8 @@ void rw_print_host_resources(const Rw__Report *report, FILE *out)
         add_share(&table, host->has_cpu_pressure, host->cpu_pressure);
         add_share(&table, host->has_memory_pressure, host->memory_pressure);
         add_share(&table, host->has_io_pressure, host->io_pressure);
-        add_bytes(&table, host->has_least_available_bytes, host->least_available_bytes);
-        add_bytes(&table, host->has_swapped_in_bytes, host->swapped_in_bytes);
+        rw_table_add_bytes(&table, host->has_least_available_bytes, host->least_available_bytes);
+        rw_table_add_bytes(&table, host->has_swapped_in_bytes, host->swapped_in_bytes);
     }
     rw_table_finish(hosts.count > MAX_ROWS ? "Load by host, the most stalled first"
                                            : "Load by host",

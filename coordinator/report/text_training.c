@@ -143,11 +143,9 @@ static void print_layers(const Rw__Report *report, uint32_t attempt, FILE *out)
         const char *type = layer->type ? layer->type : layer->kind;
         rw_table_add(&table, "%.*s\t%.*s%s", rw_fitting(layer->name, NAME_BYTES), layer->name,
                      rw_fitting(type, TYPE_BYTES), type, layer->compiled ? ", compiled" : "");
-        rw_table_add(&table, "%s",
-                     layer->has_parameters ? rw_say_amount((double)layer->parameters).text : "-");
-        rw_table_add(&table, "%s",
-                     layer->has_output_bytes ? rw_say_bytes((double)layer->output_bytes).text
-                                             : "-");
+        rw_table_add_if(&table, layer->has_parameters, "%s",
+                        rw_say_amount((double)layer->parameters).text);
+        rw_table_add_bytes(&table, layer->has_output_bytes, layer->output_bytes);
         rw_table_add_seconds(&table, layer->has_forward_s, layer->forward_s);
         rw_table_add_seconds(&table, layer->has_backward_s, layer->backward_s);
         if (on_gpus) {
@@ -158,14 +156,6 @@ static void print_layers(const Rw__Report *report, uint32_t attempt, FILE *out)
     }
     rw_table_finish("Top layers, attention and feed-forward, in a step of the average rank", &table,
                     rows, shown, out);
-}
-
-static void add_figure(struct rw_table *table, bool known, double value)
-{
-    if (known)
-        rw_table_add(table, "%.3g", value);
-    else
-        rw_table_add(table, "-");
 }
 
 static bool is_troubled(const Rw__TensorReport *tensor)
@@ -188,15 +178,12 @@ static void print_tensors(const char *heading, Rw__TensorReport *const *list, si
         rw_table_add(&table, "%.*s%s\t%s\t%" PRIu64, rw_fitting(row->name, NAME_BYTES), row->name,
                      strcmp(row->role, "local_gradient") == 0 ? " (local)" : "",
                      rw_say_amount((double)row->elements).text, row->step);
-        add_figure(&table, row->has_norm, row->norm);
-        add_figure(&table, row->has_mean, row->mean);
-        add_figure(&table, row->has_deviation, row->deviation);
+        rw_table_add_if(&table, row->has_norm, "%.3g", row->norm);
+        rw_table_add_if(&table, row->has_mean, "%.3g", row->mean);
+        rw_table_add_if(&table, row->has_deviation, "%.3g", row->deviation);
         rw_table_add(&table, "%" PRIu64, row->nans + row->infs);
-        if (row->compared)
-            rw_table_add(&table, "agreed in %" PRIu64 " of %" PRIu64, row->compared - row->differed,
-                         row->compared);
-        else
-            rw_table_add(&table, "-");
+        rw_table_add_if(&table, row->compared, "agreed in %" PRIu64 " of %" PRIu64,
+                        row->compared - row->differed, row->compared);
     }
     rw_table_finish(heading, &table, rows, MAX_ROWS / 2, out);
 }
@@ -212,10 +199,10 @@ static void print_scalars(const Rw__Report *report, uint32_t attempt, FILE *out)
         if (rows == 1)
             rw_table_add(&table, "name\tat first\tlast step\tlowest rank\thighest rank");
         rw_table_add(&table, "%.*s", rw_fitting(row->name, NAME_BYTES), row->name);
-        add_figure(&table, row->n_history, row->n_history ? row->history[0]->mean : 0);
+        rw_table_add_if(&table, row->n_history, "%.3g", row->n_history ? row->history[0]->mean : 0);
         rw_table_add(&table, "%" PRIu64, row->step);
-        add_figure(&table, row->has_min, row->min);
-        add_figure(&table, row->has_max, row->max);
+        rw_table_add_if(&table, row->has_min, "%.3g", row->min);
+        rw_table_add_if(&table, row->has_max, "%.3g", row->max);
     }
     rw_table_finish("Scalars", &table, rows, MAX_ROWS, out);
 }
