@@ -9,12 +9,6 @@ const partField = (part, name, key, say, about) => ({
   about,
   value: (row) => row[part]?.[key],
 });
-const ofRanks = (attempt, options) => ({
-  first: 8,
-  isFocused: (row) => row.rank === focused,
-  isNamed: (row) => attempt.culprits.has(row.rank),
-  ...options,
-});
 const isBlamedHost = (attempt, host) => attempt.blamedHosts.has(host.name);
 const ofHosts = (attempt, options) => ({
   first: 8,

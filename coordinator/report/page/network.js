@@ -85,7 +85,6 @@ function interfaceTable(attempt) {
   const rows = report.hosts.flatMap((host) =>
     (host.network?.interfaces ?? []).map((row) => ({ ...host.network, ...row, host })),
   );
-  const any = (name, key, say) => rows.some((row) => row[key]) && field(name, key, say);
   return table(
     rows,
     [
@@ -99,7 +98,7 @@ function interfaceTable(attempt) {
       field("drops", "drops", sayCount),
       field("TCP rate", "tcp_gb_s", sayRate),
       field("round trip", "tcp_round_trip_s", saySeconds),
-      any("resent", "tcp_retransmitted", sayShare),
+      rareField(rows, "resent", "tcp_retransmitted", sayShare),
       field("delay out", "delay_out_s", saySeconds),
       field("delay back", "delay_back_s", saySeconds),
     ],

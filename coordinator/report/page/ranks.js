@@ -84,7 +84,6 @@ function ranksSection(attempt) {
   const longest = largest(rows.map(timeOf));
   if (!(longest > 0)) return null;
   const many = rows.length > FEW_RANKS;
-  const unless0 = (name, key, say) => rows.some((row) => row[key] > 0) && field(name, key, say);
   return [
     many && figure((width) => drawRankBars(attempt, width)),
     table(
@@ -105,7 +104,7 @@ function ranksSection(attempt) {
         field("compute", "compute_s", saySeconds),
         field("wait", "wait_s", saySeconds),
         field("transfer", "transfer_s", saySeconds),
-        unless0("unattributed", "unattributed_s", saySeconds),
+        rareField(rows, "unattributed", "unattributed_s", saySeconds),
         field("peak memory", "peak_resident_bytes", sayBytes),
         field("events", "events", sayCount),
         rows.some((row) => row.dropped_events > 0 || row.loss_unknown) && {
@@ -113,12 +112,7 @@ function ranksSection(attempt) {
           cell: (row) => sayCount(row.dropped_events) + (row.loss_unknown ? "?" : ""),
         },
       ],
-      {
-        sortBy: many ? "compute" : null,
-        first: many ? 8 : FEW_RANKS,
-        isFocused: (row) => row.rank === focused,
-        isNamed: (row) => attempt.culprits.has(row.rank),
-      },
+      ofRanks(attempt, { sortBy: many ? "compute" : null, first: many ? 8 : FEW_RANKS }),
     ),
     !many && html("div", { class: "legend" }, useLegend(hasUnknown(rows))),
   ];

@@ -7,11 +7,22 @@
 const field = (name, key, say, about) => ({ name, value: (row) => row[key], say, about });
 const textField = (name, key, kind = "text") => ({ name, value: (row) => row[key], kind });
 const nameField = (name, key = "name") => textField(name, key, "text name");
+// For a figure that is nearly always 0.
+const rareField = (rows, name, key, say) =>
+  rows.some((row) => row[key] > 0) && field(name, key, say);
 const rankField = (attempt, name, value) => ({
   name,
   value,
   kind: name === "rank" ? "text" : null,
   cell: (row) => rankButton(attempt, value(row)),
+});
+
+// The options of a table with a row for each rank.
+const ofRanks = (attempt, options) => ({
+  first: 8,
+  isFocused: (row) => row.rank === focused,
+  isNamed: (row) => attempt.culprits.has(row.rank),
+  ...options,
 });
 
 const MOST_PINNED = 8;

@@ -167,7 +167,6 @@ function voteTable(attempt, vote) {
 }
 
 function tensorTable(attempt, rows, options) {
-  const any = (name, key) => rows.some((row) => row[key]) && field(name, key, sayCount);
   return table(
     rows,
     [
@@ -179,9 +178,9 @@ function tensorTable(attempt, rows, options) {
       field("at step", "step"),
       field("checks", "checks", sayCount),
       field("compared", "compared", sayCount),
-      any("differed", "differed"),
-      any("NaNs", "nans"),
-      any("Infs", "infs"),
+      rareField(rows, "differed", "differed", sayCount),
+      rareField(rows, "NaNs", "nans", sayCount),
+      rareField(rows, "Infs", "infs", sayCount),
     ],
     { first: 8, isNamed: (row) => isLocation(attempt, row.name), ...options },
   );
