@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hosts import SECOND_ADDRESS
 from links import LinkJob, Throttle
+from network import SECOND_ADDRESS
 from product import PREFIX, Started, result_line, run, wait_until, workload
 
 SHORT = workload(steps=12, ms=5)

@@ -1,7 +1,6 @@
 """Several hosts on one machine, for tests of what crosses a network.
 
-A hub namespace holds a bridge, and each host is a namespace with a veth to it. None has a route to
-anywhere else, so no packet can leave. Run the launcher in the hub:
+They are the namespaces of network.py, with logins. Run the launcher in the hub:
 
     @pytest.mark.skipif(bool(skip_reason()), reason=str(skip_reason()))
     def test_launch():
@@ -13,42 +12,18 @@ Each host has its own name, address, CLOCK_MONOTONIC, home, TMPDIR and /dev/shm.
 clock, the boot id, process ids and all other files are shared.
 """
 
-import contextlib
 import functools
 import os
-import secrets
 import shlex
 import shutil
-import signal
-import subprocess
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-SUBNET = "10.77.0.0/24"
-SECOND_SUBNET = "10.78.0.0/24"
-SECOND_ADDRESS = "10.78.0.1"
-JOB_SUBNET = "10.79.0.0/24"
+from network import PATH, SECOND_NS, SUBNET, Host, HostsError, Network, run_tool
 
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SCRIPTS = Path(__file__).with_name("hosts.d")
-_SECOND_NS = 1_000_000_000
-_KILL_TIMEOUT_S = 10
-
-
-class HostsError(RuntimeError):
-    """The test hosts could not be made, changed or removed."""
-
-
-@dataclass(frozen=True)
-class Host:
-    name: str
-    address: str
-    namespace: str
-    offset_ns: int  # the truth: this host's CLOCK_MONOTONIC minus the hub's
 
 
 @functools.cache
@@ -58,83 +33,31 @@ def skip_reason() -> str | None:
         return "test hosts need root, to make network namespaces"
     try:
         with Hosts(1) as hosts:
-            _run(*hosts.on(hosts[0], ["true"]))
+            run_tool(*hosts.on(hosts[0], ["true"]))
     except (HostsError, OSError) as error:
         return f"test hosts cannot be made here: {error}"
     return None
 
 
-class Hosts(Sequence[Host]):
-    """The hosts node1 to nodeN and their hub, which exist inside a `with` block.
+class Hosts(Network):
+    """A Network whose hosts can be logged in to.
 
-    Host i, from 1, has a clock i * `clock_step_s` ahead of the hub's. `shell` is their login shell,
-    and `environment` is added to each login's. With `second_network`, the hub's first interface has
-    SECOND_ADDRESS, to which the hosts have no route ("unrouted") or which never answers them
-    ("silent"). With `job_network`, each host also has an eth1 on a bridge of its own, which carries
-    MPI's data and does not reach the hub. Several instances may exist at once.
+    `shell` is their login shell, and `environment` is added to each login's.
     """
 
     def __init__(
         self,
         count: int = 4,
         *,
-        clock_step_s: int = 1000,
         shell: str = "sh",
         environment: Mapping[str, str] | None = None,
         second_network: Literal["unrouted", "silent"] | None = None,
         job_network: bool = False,
     ) -> None:
-        if not 1 <= count <= 240:
-            raise ValueError("the subnet has room for 1 to 240 hosts")
-        if second_network not in (None, "unrouted", "silent"):
-            raise ValueError(f"a second network is 'unrouted' or 'silent', not {second_network!r}")
-        self._run_id = f"rw{secrets.token_hex(4)}"
+        super().__init__(count, second_network, job_network)
         self._shell = _program(shell)
         self._environment = dict(environment or {})
-        self._second_network = second_network
-        self._job_network = job_network
-        self.job_interface = "eth1" if job_network else "eth0"
         self._state = Path(tempfile.gettempdir(), self._run_id)
-        self._namespaces: list[str] = []
-        self._undo = contextlib.ExitStack()
-        self.hub = Host("hub", "10.77.0.1", f"{self._run_id}-hub", 0)
-        self._hosts = [
-            Host(
-                f"node{i}",
-                f"10.77.0.{10 + i}",
-                f"{self._run_id}-node{i}",
-                i * clock_step_s * _SECOND_NS,
-            )
-            for i in range(1, count + 1)
-        ]
-
-    def __len__(self) -> int:
-        return len(self._hosts)
-
-    def __getitem__(self, index):
-        return self._hosts[index]
-
-    def __enter__(self) -> "Hosts":
-        try:
-            self._make_files()
-            self._make_hub()
-            for host in self:
-                self._make_host(host)
-            if self._second_network == "silent":
-                self._silence_second_network()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Kills what still runs in these namespaces, and removes them and their files."""
-        with self._undo:
-            self._kill_all()
-        self._namespaces.clear()
 
     # Running commands
 
@@ -170,7 +93,7 @@ class Hosts(Sequence[Host]):
             "plm_rsh_agent": self.ssh,
             "pml": "ob1",
             "btl": "self,vader,tcp",
-            "btl_tcp_if_include": JOB_SUBNET if self._job_network else SUBNET,
+            "btl_tcp_if_include": self.job_subnet,
             "oob_tcp_if_include": SUBNET,
             "mpi_yield_when_idle": "1",
         }
@@ -187,76 +110,7 @@ class Hosts(Sequence[Host]):
             *("-np", str(len(self) * ranks_per_host)),
         ]
 
-    def pids(self, host: Host | None = None) -> list[int]:
-        """The live processes on `host`, or else on all hosts and the hub."""
-        namespaces = [host.namespace] if host else self._namespaces
-        return sorted(
-            int(pid) for name in namespaces for pid in _run("ip", "netns", "pids", name).split()
-        )
-
     # Faults
-
-    def throttle(
-        self,
-        host: Host,
-        rate: str = "200mbit",
-        where: Literal["host", "uplink", "downlink"] = "host",
-        *,
-        interface: str | None = None,
-        burst: str = "64kb",
-    ) -> None:
-        """Limits a link of `host`, by default the job's, to `rate` in tc's units.
-
-        The queue is in the host and holds what it sends, or it is in the switch, where the host
-        cannot see it, and holds what the host sends ("uplink") or receives ("downlink").
-        """
-        interface = interface or self.job_interface
-        port = _port(host, interface)
-        owner, device = (host, interface) if where == "host" else (self.hub, port)
-        if where == "uplink":
-            device = f"up-{port}"
-            _ip(self.hub, f"link add {device} type ifb", f"link set {device} up")
-        limit = ["tbf", "rate", rate, "burst", burst, "latency", "50ms"]
-        _run("tc", "-n", owner.namespace, "qdisc", "replace", "dev", device, "root", *limit)
-        if where == "uplink":
-            redirect = f"u32 match u32 0 0 action mirred egress redirect dev {device}"
-            script = f"qdisc add dev {port} ingress\nfilter add dev {port} ingress {redirect}\n"
-            _run("tc", "-n", self.hub.namespace, "-batch", "-", stdin=script)
-
-    def set_congestion_control(self, name: str) -> None:
-        """For the job's later connections, on all hosts."""
-        subnet = JOB_SUBNET if self._job_network else SUBNET
-        for host in self:
-            _ip(host, f"route replace {subnet} dev {self.job_interface} congctl {name}")
-
-    def police(self, host: Host, megabytes_per_s: int) -> None:
-        """Drops what `host` receives over the job's network beyond this rate, with no queue."""
-        limit = f"limit rate over {megabytes_per_s} mbytes/second"
-        _drop(host, f"iifname {self.job_interface} {limit}", table="policed")
-
-    def unthrottle(self, host: Host) -> None:
-        """Lifts a throttle of the job's link whose queue is in the host."""
-        _run("tc", "-n", host.namespace, "qdisc", "del", "dev", self.job_interface, "root")
-
-    def block(self, host: Host, port: int, percent: int = 100) -> None:
-        """Silently drops TCP to and from `port` on the link of `host`, open connections included.
-
-        So `host` can neither reach that port elsewhere nor be reached on it. With `percent`, only
-        that share of the packets is dropped, at random, as they arrive at either end.
-        """
-        if percent < 100:
-            chance = f"numgen random mod 100 < {percent}"
-            _drop(host, f"iifname != lo tcp sport {port} {chance}")
-            _drop(self.hub, f"ip saddr {host.address} tcp dport {port} {chance}", table=host.name)
-            return
-        for end in ("sport", "dport"):
-            _drop(host, f"iifname != lo tcp {end} {port}", hook="input")
-            _drop(host, f"oifname != lo tcp {end} {port}", hook="output")
-
-    def unblock(self, host: Host) -> None:
-        """Lifts every block() of `host`."""
-        _nft(host, "add table inet blocked; delete table inet blocked")
-        _nft(self.hub, f"add table inet {host.name}; delete table inet {host.name}")
 
     def hide(self, host: Host, path: str | os.PathLike[str]) -> None:
         """Makes later logins to `host` each see an empty tmpfs in place of the folder `path`."""
@@ -273,7 +127,11 @@ class Hosts(Sequence[Host]):
         with (self._state / host.name / "covered").open("a") as covered:
             print(stand_in.resolve(), file.resolve(), sep="\n", file=covered)
 
-    # Making and removing
+    # Making
+
+    def _make(self) -> None:
+        self._make_files()
+        super()._make()
 
     def _make_files(self) -> None:
         shm = Path("/dev/shm", self._run_id)
@@ -302,14 +160,14 @@ class Hosts(Sequence[Host]):
         environment = {
             "HOME": home,
             "LOGNAME": "root",
-            "PATH": f"{self._state}:{_PATH}",
+            "PATH": f"{self._state}:{PATH}",
             "SHELL": self._shell,
             "TMPDIR": home / "tmp",
             "USER": "root",
             **self._environment,
         }
         # The kernel counts an offset from the machine's clock, which the hub's may not be.
-        offset_s = _own_clock_offset_s() + host.offset_ns // _SECOND_NS
+        offset_s = _own_clock_offset_s() + host.offset_ns // SECOND_NS
         argv = [
             # A login made from another host must not inherit what is hidden from that one.
             *("nsenter", f"--target={os.getpid()}", "--mount", "--root", "--wd"),
@@ -319,77 +177,7 @@ class Hosts(Sequence[Host]):
             *("env", "-i", f"--chdir={home}", *(f"{k}={v}" for k, v in environment.items())),
             *(self._shell, "-c"),
         ]
-        return f'#!/bin/sh\nexport PATH={_PATH}\nexec {shlex.join(argv)} "$1"\n'
-
-    def _make_namespace(self, host: Host) -> None:
-        _run("ip", "netns", "add", host.namespace)
-        self._namespaces.append(host.namespace)
-        self._undo.callback(_run, "ip", "netns", "delete", host.namespace)
-        _ip(host, "link set lo up")
-
-    def _make_hub(self) -> None:
-        self._make_namespace(self.hub)
-        if self._second_network:
-            # Made first, so that a program that takes the first address takes the wrong one.
-            _ip(
-                self.hub,
-                "link add other0 type veth peer name other1",
-                f"address add {SECOND_ADDRESS}/24 dev other0",
-                "link set other0 up",
-                "link set other1 up",
-            )
-        # Left alone, a bridge takes its ports' lowest MAC address, which changes as they are added.
-        _ip(
-            self.hub,
-            "link add br0 address 02:00:00:00:00:01 type bridge",
-            f"address add {self.hub.address}/24 dev br0",
-            "link set br0 up",
-            *(("link add br1 type bridge", "link set br1 up") if self._job_network else ()),
-        )
-
-    def _make_host(self, host: Host) -> None:
-        self._make_namespace(host)
-        self._connect(host, "eth0", "br0", host.address)
-        if self._job_network:
-            self._connect(host, "eth1", "br1", host.address.replace("10.77.", "10.79."))
-
-    def _connect(self, host: Host, interface: str, bridge: str, address: str) -> None:
-        port = _port(host, interface)
-        _ip(
-            self.hub,
-            f"link add {port} type veth peer name {interface} netns {host.namespace}",
-            f"link set {port} master {bridge} up",
-        )
-        _ip(host, f"address add {address}/24 dev {interface}", f"link set {interface} up")
-
-    def _silence_second_network(self) -> None:
-        _drop(self.hub, f"iifname br0 ip daddr {SECOND_SUBNET}", table="second")
-        for host in self:
-            _ip(host, f"route add {SECOND_SUBNET} via {self.hub.address}")
-
-    def _kill_all(self) -> None:
-        deadline = time.monotonic() + _KILL_TIMEOUT_S
-        while pids := self.pids():
-            if time.monotonic() > deadline:
-                raise HostsError(f"processes {pids} outlived SIGKILL")
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError):
-                    self._kill(pid)
-            time.sleep(0.01)
-
-    def _kill(self, pid: int) -> None:
-        pidfd = os.pidfd_open(pid)
-        try:
-            # Asked again now that the process is pinned, as its id may have been reused.
-            if pid in self.pids():
-                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-        finally:
-            os.close(pidfd)
-
-
-def _port(host: Host, interface: str) -> str:
-    """The hub's end of a host's interface."""
-    return host.name if interface == "eth0" else f"{host.name}-job"
+        return f'#!/bin/sh\nexport PATH={PATH}\nexec {shlex.join(argv)} "$1"\n'
 
 
 def _own_clock_offset_s() -> int:
@@ -405,33 +193,7 @@ def _write_script(path: Path, text: str) -> None:
 
 
 def _program(name: str) -> str:
-    path = shutil.which(name, path=_PATH)
+    path = shutil.which(name, path=PATH)
     if not path:
         raise HostsError(f"{name} is not installed")
     return path
-
-
-def _run(*argv: str, stdin: str = "") -> str:
-    done = subprocess.run(
-        argv, input=stdin, capture_output=True, text=True, env={"PATH": _PATH}, timeout=30
-    )
-    if done.returncode:
-        raise HostsError(f"{shlex.join(argv)}: {done.stderr.strip()}")
-    return done.stdout
-
-
-def _ip(host: Host, *commands: str) -> None:
-    _run("ip", "-n", host.namespace, "-batch", "-", stdin="\n".join(commands) + "\n")
-
-
-def _nft(host: Host, script: str) -> None:
-    _run("ip", "netns", "exec", host.namespace, "nft", "-f", "-", stdin=script + "\n")
-
-
-def _drop(host: Host, match: str, *, hook: str = "input", table: str = "blocked") -> None:
-    _nft(
-        host,
-        f"add table inet {table}\n"
-        f"add chain inet {table} {hook} {{ type filter hook {hook} priority 0; }}\n"
-        f"add rule inet {table} {hook} {match} drop",
-    )

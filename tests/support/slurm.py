@@ -12,7 +12,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from hosts import SUBNET
+from network import SUBNET
 from product import call, wait_until
 
 USER = pwd.getpwnam("nobody")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hosts import JOB_SUBNET
+from network import JOB_SUBNET
 from product import PREFIX
 from sweeps import blamed, fault, on_host, probes, sweep_hosts
 
