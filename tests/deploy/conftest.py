@@ -7,8 +7,7 @@ import pytest
 
 from hosts import Hosts, skip_reason
 from images import Images, check
-from product import BUILD, PREFIX, WORKLOAD
-from site_parts import ROOT
+from product import BUILD, PREFIX, ROOT, WORKLOAD
 from slurm import Slurm
 
 

@@ -15,8 +15,8 @@ import yaml
 
 from hosts import Hosts
 from images import check
-from product import call, processes
-from site_parts import DEPLOY, ROOT, Http, background, blamed
+from product import ROOT, call, processes
+from site_parts import DEPLOY, Http, background, blamed
 
 MANIFESTS = DEPLOY / "kubernetes"
 OBJECTS = {

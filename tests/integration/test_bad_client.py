@@ -8,8 +8,18 @@ import zmq
 from zmq.utils import z85
 
 import forgery
-from product import RANKWATCH, SANITIZED, Started, call, mpirun, result_line, wait_until, workload
-from served import Serve, gap_kinds
+from product import (
+    RANKWATCH,
+    SANITIZED,
+    Started,
+    call,
+    gap_kinds,
+    mpirun,
+    result_line,
+    wait_until,
+    workload,
+)
+from served import Serve
 
 pytestmark = pytest.mark.usefixtures("user")
 

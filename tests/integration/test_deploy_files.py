@@ -2,14 +2,12 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from product import PREFIX, RANKWATCH, call
+from product import PREFIX, RANKWATCH, ROOT, call
+from site_parts import DEPLOY
 
-ROOT = Path(__file__).resolve().parents[2]
-DEPLOY = ROOT / "deploy"
 ALERTS, CASES = DEPLOY / "prometheus/alerts.yml", ROOT / "tests/deploy/alerts.test.yml"
 
 

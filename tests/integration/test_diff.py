@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from product import BUILD, RANKWATCH, call, mpirun, run
-from pytorch import ROOT, by_torchrun
+from product import BUILD, RANKWATCH, ROOT, call, mpirun, run
+from pytorch import by_torchrun
 from timelines import HOSTILE, TAMED, imported_job
 
 

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import browser
-from product import BUILD, TIMEOUT_S, call, mpirun, run, wait_until, workload
-from served import Serve, calls
+from product import BUILD, TIMEOUT_S, call, calls, mpirun, run, wait_until, workload
+from served import Serve
 
 SAMPLE = BUILD / "tests/integration/web_sample"
 TOKEN = "0123456789abcdef:with-a-colon"

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from product import PREFIX, RANKWATCH, SANITIZED, call
+from product import PREFIX, RANKWATCH, ROOT, SANITIZED, call
 
-ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "node-agent/python/rankwatch"
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="a sanitized build is not shipped")

@@ -15,24 +15,16 @@ from product import (
     RANKWATCH,
     Started,
     call,
+    calls,
+    faults,
+    gap_kinds,
     mpirun,
     result_line,
     run,
     wait_until,
     workload,
 )
-from served import (
-    ENDLESS,
-    SHORT,
-    Serve,
-    analysts,
-    ask,
-    calls,
-    faults,
-    finish_whole,
-    gap_kinds,
-    jobs_in_history,
-)
+from served import ENDLESS, SHORT, Serve, analysts, ask, finish_whole, jobs_in_history
 
 pytestmark = pytest.mark.usefixtures("user")
 THOROUGH = pytest.mark.thorough

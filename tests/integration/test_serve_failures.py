@@ -16,24 +16,15 @@ from product import (
     RANKWATCH,
     Started,
     call,
+    calls,
+    gap_kinds,
     mpirun,
     result_line,
     run,
     wait_until,
     workload,
 )
-from served import (
-    ENDLESS,
-    SHORT,
-    Serve,
-    analysts,
-    ask,
-    await_ranks,
-    calls,
-    finish_whole,
-    gap_kinds,
-    jobs_in_history,
-)
+from served import ENDLESS, SHORT, Serve, analysts, ask, await_ranks, finish_whole, jobs_in_history
 
 pytestmark = pytest.mark.usefixtures("user")
 THOROUGH = pytest.mark.thorough

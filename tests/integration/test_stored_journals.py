@@ -8,8 +8,8 @@ import pytest
 
 import forgery
 import timelines
-from product import RANKWATCH, call
-from served import Serve, faults
+from product import RANKWATCH, call, faults
+from served import Serve
 
 pytestmark = pytest.mark.usefixtures("user")
 

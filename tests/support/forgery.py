@@ -3,7 +3,8 @@
 import ctypes
 import re
 import struct
-from pathlib import Path
+
+from product import ROOT
 
 SECOND = 10**9
 START_NS = 1000 * SECOND
@@ -13,7 +14,7 @@ _xxhash.restype, _xxhash.argtypes = ctypes.c_uint64, [ctypes.c_char_p, ctypes.c_
 
 _SCHEMA = {
     message: {name: (kind, int(number)) for kind, name, number in fields}
-    for path in (Path(__file__).parents[2] / "proto").glob("*.proto")
+    for path in (ROOT / "proto").glob("*.proto")
     for message, body in re.findall(r"^message (\w+) {(.*?)^}", path.read_text(), re.M | re.S)
     for fields in [re.findall(r"(\w+) (\w+) = (\d+);", body)]
 }

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from product import RANKWATCH, Run, call
-from pytorch import ROOT, bare, by_torchrun
+from product import RANKWATCH, ROOT, Run, call
+from pytorch import bare, by_torchrun
 
 # Read on import: the `user` fixture removes every RANKWATCH_ variable.
 DATA = Path(os.environ.get("RANKWATCH_TEST_DATA") or "/nonexistent")

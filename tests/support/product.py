@@ -7,11 +7,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[2]
 PREFIX = Path(os.environ.get("RANKWATCH_PREFIX", "build/plain/stage")).resolve()
 BUILD = Path(os.environ.get("RANKWATCH_BUILD", "build/plain")).resolve()
 RANKWATCH = str(PREFIX / "bin/rankwatch")
 WORKLOAD = str(BUILD / "tests/integration/workload")
 SANITIZED = bool(os.environ.get("RANKWATCH_TEST_ASAN"))
+# An argv prefix: the leaks of mpirun and of the job are not ours to find.
+LENIENT = ["env", "LSAN_OPTIONS=detect_leaks=0"] if SANITIZED else []
 TIMEOUT_S = 120
 
 SHARED_CORES = ["--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
@@ -36,9 +39,20 @@ def call(*argv, **options):
 
 
 def run_argv(folder, job, options=()):
-    # The leaks of mpirun and of the job are not ours to find.
-    lenient = ["env", "LSAN_OPTIONS=detect_leaks=0"] if SANITIZED else []
-    return [str(word) for word in (RANKWATCH, "run", "-o", folder, *options, "--", *lenient, *job)]
+    return [str(word) for word in (RANKWATCH, "run", "-o", folder, *options, "--", *LENIENT, *job)]
+
+
+def calls(report, op="allreduce"):
+    return sum(row["calls"] for row in report["collectives"] if row["op"] == op)
+
+
+def gap_kinds(report):
+    return {gap["kind"] for gap in report["gaps"]}
+
+
+def faults(report):
+    """(kind, ranks) of each finding at medium or above."""
+    return [(f["kind"], f["ranks"]) for f in report["findings"] if f["severity"] != "low"]
 
 
 @dataclass
@@ -59,9 +73,7 @@ class Run:
 
     @property
     def faults(self):
-        """(kind, ranks) of each finding at medium or above."""
-        findings = self.report["findings"]
-        return [(f["kind"], f["ranks"]) for f in findings if f["severity"] != "low"]
+        return faults(self.report)
 
     @property
     def warnings(self):
@@ -72,7 +84,7 @@ class Run:
         return gap
 
     def calls(self, op):
-        return sum(row["calls"] for row in self.report["collectives"] if row["op"] == op)
+        return calls(self.report, op)
 
 
 def run(folder, job, options=(), prefix=(), **popen_options):

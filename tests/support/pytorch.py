@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from product import call, mpirun, run
+from product import ROOT, call, gap_kinds, mpirun, run
 
 # Read on import: the `user` fixture removes every RANKWATCH_ variable.
 PYTHON = os.environ.get("RANKWATCH_TEST_PYTHON")
-ROOT = Path(__file__).resolve().parents[2]
 JOBS = ROOT / "tests/integration/pytorch"
 JOB, GPT2, EXAMPLE = JOBS / "job.py", JOBS / "gpt2.py", ROOT / "examples/train_transformer.py"
 
@@ -75,7 +74,7 @@ def watched(folder, launch, **variables):
     """The Run of a job under `rankwatch run`. The job must succeed, and no hook may have failed."""
     done = run(folder, launch, env=environment(**variables))
     assert done.status == 0, done.stderr
-    assert "reduced_capture" not in gap_kinds(done), done.report["gaps"]
+    assert "reduced_capture" not in gap_kinds(done.report), done.report["gaps"]
     return done
 
 
@@ -95,10 +94,6 @@ def results(stdout, mode):
     rows = [dict(word.split("=") for word in line.split()[2:]) for line in lines]
     assert rows, f"no result for {mode} in:\n{stdout}"
     return sorted(rows, key=lambda row: int(row["rank"]))
-
-
-def gap_kinds(done):
-    return {gap["kind"] for gap in done.report["gaps"]}
 
 
 def faults(done):

@@ -10,10 +10,11 @@ import zmq
 from zmq.utils import z85
 
 from product import (
+    LENIENT,
     RANKWATCH,
-    SANITIZED,
     TIMEOUT_S,
     call,
+    gap_kinds,
     processes,
     result_line,
     wait_until,
@@ -80,8 +81,7 @@ class Serve:
         return ["--coordinator", self.address, "--key-file", str(self.key_file)]
 
     def exec(self, program, *options):
-        lenient = ["env", "LSAN_OPTIONS=detect_leaks=0"] if SANITIZED else []
-        words = [RANKWATCH, "exec", *self.options, *options, "--", *lenient, *program]
+        words = [RANKWATCH, "exec", *self.options, *options, "--", *LENIENT, *program]
         return [str(word) for word in words]
 
     def get(self, path):
@@ -106,18 +106,6 @@ class Serve:
         wait_until(all_ended)
         assert len(self.folders) == count, self.log
         return [json.loads((folder / "report.json").read_text()) for folder in self.folders]
-
-
-def calls(report, op="allreduce"):
-    return sum(row["calls"] for row in report["collectives"] if row["op"] == op)
-
-
-def gap_kinds(report):
-    return {gap["kind"] for gap in report.get("gaps", [])}
-
-
-def faults(report):
-    return [(f["kind"], f["ranks"]) for f in report["findings"] if f["severity"] != "low"]
 
 
 def jobs_in_history(serve):

@@ -5,9 +5,8 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from product import call, wait_until
+from product import ROOT, call, wait_until
 
-ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
 
 # With this much, the slow rank stands out also on a busy machine.

@@ -2,7 +2,7 @@
 
 import json
 
-from product import BUILD, RANKWATCH, SANITIZED, Run, call
+from product import BUILD, LENIENT, RANKWATCH, Run, call
 from schema import violations
 
 FAULTS = BUILD / "tests/integration/sweep/libsweep_faults.so"
@@ -37,7 +37,7 @@ def fault(name, kind):
 
 
 def sweep_argv(folder, launcher, options=()):
-    lenient = ["env", "LSAN_OPTIONS=detect_leaks=0"] if SANITIZED and launcher[0] != "sh" else []
+    lenient = [] if launcher[0] == "sh" else LENIENT
     return [RANKWATCH, "health", "-o", folder, *options, "--", *lenient, *launcher]
 
 

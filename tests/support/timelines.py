@@ -5,9 +5,8 @@ import random
 from pathlib import Path
 
 from imports import imported
-from product import RANKWATCH, call
+from product import RANKWATCH, ROOT, call
 
-ROOT = Path(__file__).resolve().parents[2]
 PERFETTO_PYTHON = ROOT / "build/venv/bin/python"  # ./dev installs the package there
 
 HOSTILE = '<b>"q"</b>\n\x1b[2J\t%s\u00e9'

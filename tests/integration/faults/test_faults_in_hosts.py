@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from trial import OUTAGE_S, PROGRAMS, Trial, frozen, shared
 
-from product import PREFIX, wait_until
-from served import Serve, gap_kinds
+from product import PREFIX, gap_kinds, wait_until
+from served import Serve
 
 THOROUGH = pytest.mark.thorough
 PORT = 7100

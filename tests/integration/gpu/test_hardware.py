@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import pytorch
-from product import BUILD, call, mpirun, run
+from product import BUILD, call, gap_kinds, mpirun, run
 from sweeps import probes, sweep
 
 PROGRAMS = BUILD / "tests/integration/gpu"
@@ -131,7 +131,7 @@ def test_pytorch_computes_the_same(out, torch_job):
     first = row(done, "layers", "0")
     assert first["device_forward_s"] > 0
     assert first["device_backward_s"] > 0
-    assert "reduced_capture" not in pytorch.gap_kinds(done)
+    assert "reduced_capture" not in gap_kinds(done.report)
 
 
 def test_pytorch_s_profiler_still_sees_the_gpu(out, torch_job):

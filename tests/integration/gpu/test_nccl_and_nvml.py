@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pytorch
-from product import BUILD, mpirun, run
+from product import BUILD, gap_kinds, mpirun, run
 
 PROGRAMS = BUILD / "tests/integration/gpu"
 GIB = 1 << 30
@@ -128,7 +128,7 @@ def test_without_a_launcher_the_ranks_are_nccls(out, nvml):
     done = watch(out, without_launcher(steps=30), 2)
     assert [rank["rank"] for rank in done.report["ranks"]] == [0, 1]
     assert done.calls("allreduce") > 20
-    assert "unfinished_ranks" not in pytorch.gap_kinds(done)
+    assert "unfinished_ranks" not in gap_kinds(done.report)
     assert ["no permission" in notice for notice in notices(done)] == [True]
 
 

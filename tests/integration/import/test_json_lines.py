@@ -8,7 +8,7 @@ import re
 import pytest
 
 from imports import imported, try_import
-from pytorch import ROOT
+from product import ROOT
 
 
 def write(path, size, events):

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from imports import imported, recorded_job
+from product import gap_kinds
 from pytorch import NEEDS_PYTORCH
 from traces import Job
 
@@ -16,10 +17,6 @@ def assert_true_waits(done, job, lost=()):
     assert done.calls("allreduce") == job.count - len(lost)
     for rank in done.report["ranks"]:
         assert rank["wait_s"] == pytest.approx(job.wait_s(rank["rank"], lost), abs=4e-6 * job.count)
-
-
-def gap_kinds(done):
-    return {gap["kind"] for gap in done.report["gaps"]}
 
 
 @pytest.mark.parametrize("named", [False, True, "seq"])
@@ -44,7 +41,7 @@ def test_clocks_are_aligned_through_chains_of_groups(out, tmp_path, named):
     job = Job(4, GRID, jitter=0.3).run(10).scatter_clocks()
     done = imported(out, job.write(tmp_path / "in", named=named))
     assert {row["members"] for row in done.report["collectives"]} == {"0-1", "2-3", "0,2", "1,3"}
-    assert ("guessed_groups" in gap_kinds(done)) == (not named)
+    assert ("guessed_groups" in gap_kinds(done.report)) == (not named)
     for host, own in zip(done.report["hosts"], job.ranks, strict=True):
         error_ns = abs(host["clock"]["offset_ns"] - 1000 * (own.shift - job.ranks[0].shift))
         assert error_ns <= min(20_000, host["clock"]["error_bound_ns"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from product import run
+from product import gap_kinds, run
 from pytorch import (
     EXAMPLE,
     GPT2,
@@ -19,7 +19,6 @@ from pytorch import (
     by_torchrun,
     environment,
     faults,
-    gap_kinds,
     job,
     results,
     watched,
@@ -94,7 +93,7 @@ def test_torchrun_records_steps_layers_and_ddps_own_calls(out):
     assert sorted(path.name for path in Path().glob("ran-*")) == ["ran-0", "ran-1"]
     assert faults(done) == []
     assert done.warnings == []
-    assert "compiled" not in gap_kinds(done)
+    assert "compiled" not in gap_kinds(done.report)
 
     summary = done.report["job"]
     assert (summary["ranks"], summary["ranks_seen"], summary["steps"]) == (2, 2, STEPS)
@@ -125,7 +124,7 @@ def test_healthy_modes_are_seen_and_give_no_fault(launch, name):
     assert faults(done) == []
     assert done.report["job"]["ranks_seen"] == 2
     assert done.report["layers"]
-    assert not gap_kinds(done) & {"lost_events", "unmatched"}
+    assert not gap_kinds(done.report) & {"lost_events", "unmatched"}
 
 
 @pytest.mark.parametrize("name", cases(name for name in LAUNCHES if name != "uneven_steps"))
@@ -157,7 +156,7 @@ def test_the_calls_of_sharded_models_are_recorded(launch):
 @THOROUGH
 def test_a_compiled_region_is_one_layer_and_the_report_says_so(launch):
     done = launch("compiled")
-    assert "compiled" in gap_kinds(done)
+    assert "compiled" in gap_kinds(done.report)
     compiled = {layer["name"] for layer in done.report["layers"] if layer.get("compiled")}
     assert {"blocks.0", "blocks.1"} <= compiled
     assert layers_by_name(done)["blocks.2.mlp"]["forward_s"] > 0
@@ -179,7 +178,7 @@ def test_every_distributed_call_is_counted_once(out):
     del seen["comm_create"]
     assert seen == expected
     assert in_subgroup == {"allreduce": repeats, "bcast": repeats}
-    assert "unmatched" not in gap_kinds(done)
+    assert "unmatched" not in gap_kinds(done.report)
     assert faults(done) == []
 
 
