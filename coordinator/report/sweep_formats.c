@@ -10,6 +10,7 @@
 #include <string.h>
 
 /* report.json has the rest. */
+#define MAX_COMMAND_BYTES 1000
 #define MAX_HOSTS 64
 
 struct column {
@@ -155,7 +156,8 @@ void rw_print_sweep(const Rw__Report *report, FILE *out)
     const Rw__JobReport *job = report->job;
     struct rw_table table = {.layout = "ll"};
     if (job->command)
-        rw_table_add(&table, "launcher\t%.1000s", job->command);
+        rw_table_add(&table, "launcher\t%.*s", rw_fitting(job->command, MAX_COMMAND_BYTES),
+                     job->command);
     if (job->started)
         rw_table_add(&table, "started\t%s", job->started);
     rw_table_add(&table, "took\t%s, for %u round%s", rw_say_seconds(job->duration_s).text,

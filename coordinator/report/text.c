@@ -15,6 +15,7 @@
 #include <string.h>
 
 /* report.json has the rest. */
+#define MAX_COMMAND_BYTES 1000
 #define MAX_FINDINGS 12
 #define MAX_STACKS 3
 #define MAX_FRAMES 12
@@ -111,7 +112,8 @@ static void print_job(const Rw__Report *report, FILE *out)
     const Rw__JobReport *job = report->job;
     struct rw_table table = {.layout = "ll"};
     if (job->command)
-        rw_table_add(&table, "command\t%.1000s", job->command);
+        rw_table_add(&table, "command\t%.*s", rw_fitting(job->command, MAX_COMMAND_BYTES),
+                     job->command);
     if (job->started)
         rw_table_add(&table, "started\t%s", job->started);
     if (job->has_duration_s)

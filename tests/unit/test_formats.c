@@ -133,6 +133,18 @@ static void the_text_gives_the_price_and_each_different_stack(void **state)
     rw_draft_clear(&draft);
 }
 
+static void a_long_command_is_cut_between_characters(void **state)
+{
+    (void)state;
+    struct rw_draft draft;
+    make_job(&draft, 1);
+    draft.report->job->command = rw_draft_text(&draft, "%998sx\xc3\xa9", "");
+    assert_says(render(rw_render_text, &draft), " x\n");
+    draft.report->sweep = rw_draft_message(&draft, &rw__sweep_report__descriptor);
+    assert_says(render(rw_render_text, &draft), " x\n");
+    rw_draft_clear(&draft);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +153,7 @@ int main(void)
         cmocka_unit_test(metrics_keep_namesakes_and_launches_apart),
         cmocka_unit_test(the_bottleneck_fails_no_job),
         cmocka_unit_test(the_text_gives_the_price_and_each_different_stack),
+        cmocka_unit_test(a_long_command_is_cut_between_characters),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
