@@ -12,6 +12,7 @@
 /* Of a part. Past this, half of them go. */
 #define MAX_SAMPLES 768
 
+#define MAX_PARENT_LABEL_BYTES 400
 #define NO_STEP UINT64_MAX
 
 /* One rank's time in a part, in the step that it is in. */
@@ -64,6 +65,13 @@ static struct rw_run_part *find_part(struct rw_run *run, uint64_t key)
     return part;
 }
 
+static char *label_in_parent(const struct rw_run_part *part)
+{
+    char *label = rw_format("%s in %.*s", part->name, MAX_PARENT_LABEL_BYTES, part->parent->label);
+    rw_make_printable(label); /* the cut can be inside a character */
+    return label;
+}
+
 /* Phases and layers are known by the phases and layers around them, so that they stay the same
  * when a job annotates one more function. */
 static struct rw_run_part *region_part(struct rw_run *run, struct rw_run_part *parent,
@@ -86,7 +94,7 @@ static struct rw_run_part *region_part(struct rw_run *run, struct rw_run_part *p
     bool pass = name->kind == RW_NAME_FORWARD || name->kind == RW_NAME_BACKWARD;
     part->pass = pass ? rw_name_kinds[name->kind] : parent ? parent->pass : NULL;
     if (parent && !part->anchors)
-        part->label = rw_format("%s in %.400s", part->name, parent->label);
+        part->label = label_in_parent(part);
     else if (layer && part->pass)
         part->label = rw_format("%s %s", part->name, part->pass);
     else
@@ -341,7 +349,7 @@ static void tell_namesakes_apart(struct rw_run *run)
             } else if (round == 1 && rw_map_get(&repeated, key) && part->parent &&
                        part->family == RW_FAMILY_HOST) {
                 free(part->label);
-                part->label = rw_format("%s in %.400s", part->name, part->parent->label);
+                part->label = label_in_parent(part);
             }
         }
     }

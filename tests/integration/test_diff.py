@@ -38,6 +38,18 @@ def test_a_slower_layer_fails_and_its_name_stays_text(user):
     assert "\x1b" not in done.stdout
 
 
+def test_a_label_that_is_cut_stays_text(user):
+    def nest(data):
+        for old, lead in ((b'"forward", "kind": "forward"', ""), (b'"mlp", "kind": "layer"', "x")):
+            data = data.replace(old, f'"{lead}{"é" * 120}"'.encode())
+        inner = [line for line in data.splitlines(True) if "xé".encode() in line]
+        return data + b"".join(inner).replace(b'"x', b'"y')
+
+    folder = imported_job("job", nest)
+    labels = [part["label"] for part in diff(folder, folder)[1]["parts"]]
+    assert [label[0] for label in labels if label.endswith("é?")] == ["y"]
+
+
 def test_a_slower_kernel_is_named_in_a_few_steps(user):
     before = imported_job("before", first=10, steps=4)
     status, found = diff(before, imported_job("after", first=10, steps=4, gemm_ms=1.3))
