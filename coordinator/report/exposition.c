@@ -1,5 +1,6 @@
 #include "exposition.h"
 
+#include "format.h"
 #include "words.h"
 
 #include <math.h>
@@ -67,6 +68,14 @@ void rw_expose(struct rw_exposition *exposition, const char *name, const char *h
     }
     RW_PUSH(family->samples, (struct sample){text, value});
     rw_map_put(&family->index, rw_mix_text(0, text), (void *)(uintptr_t)family->samples.count);
+}
+
+void rw_expose_verdict(struct rw_exposition *exposition, const char *name, const char *help,
+                       const char *verdict)
+{
+    for (size_t i = 0; i < RW_VERDICT_COUNT; i++)
+        rw_expose(exposition, name, help, RW_LABELS("verdict", rw_verdicts[i]),
+                  strcmp(verdict, rw_verdicts[i]) == 0);
 }
 
 static void print_family(struct rw_family *family, FILE *out)

@@ -26,6 +26,10 @@ struct rw_labels {
 void rw_expose(struct rw_exposition *exposition, const char *name, const char *help,
                struct rw_labels labels, double value);
 
+/* A sample for each verdict that there is, which is 1 for this one. */
+void rw_expose_verdict(struct rw_exposition *exposition, const char *name, const char *help,
+                       const char *verdict);
+
 /* Prints it, and empties it. */
 void rw_exposition_print(struct rw_exposition *exposition, FILE *out);
 

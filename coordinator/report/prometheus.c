@@ -27,10 +27,8 @@ static void expose_job(struct job job)
 {
     const Rw__Report *report = job.report;
     const Rw__JobReport *own = report->job;
-    for (size_t i = 0; i < RW_VERDICT_COUNT; i++)
-        rw_expose(job.to, "verdict", "1 for the job's verdict, and 0 for the others.",
-                  RW_LABELS("verdict", rw_verdicts[i]),
-                  strcmp(report->verdict, rw_verdicts[i]) == 0);
+    rw_expose_verdict(job.to, "verdict", "1 for the job's verdict, and 0 for the others.",
+                      report->verdict);
     const struct {
         const char *name;
         const char *help;

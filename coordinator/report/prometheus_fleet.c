@@ -2,10 +2,8 @@
 #include "exposition.h"
 #include "fleet_formats.h"
 #include "fleet_words.h"
-#include "format.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Of hosts with figures of their own, and of findings. The totals count all. */
 #define MAX_HOSTS 256
@@ -15,10 +13,8 @@
 static void expose_totals(struct rw_exposition *to, const Rw__Report *report)
 {
     const Rw__FleetReport *fleet = report->fleet;
-    for (size_t i = 0; i < RW_VERDICT_COUNT; i++)
-        rw_expose(to, "fleet_verdict", "1 for the verdict on the hosts, and 0 for the others.",
-                  RW_LABELS("verdict", rw_verdicts[i]),
-                  strcmp(report->verdict, rw_verdicts[i]) == 0);
+    rw_expose_verdict(to, "fleet_verdict", "1 for the verdict on the hosts, and 0 for the others.",
+                      report->verdict);
     const struct {
         const char *name;
         const char *help;

@@ -1,7 +1,6 @@
 #include "sweep_formats.h"
 
 #include "exposition.h"
-#include "format.h"
 #include "json.h"
 #include "table.h"
 #include "words.h"
@@ -170,10 +169,7 @@ void rw_print_sweep(const Rw__Report *report, FILE *out)
 void rw_expose_sweep(const Rw__Report *report, FILE *out)
 {
     struct rw_exposition to = {0};
-    for (int i = 0; i < RW_VERDICT_COUNT; i++)
-        rw_expose(&to, "sweep_verdict", "1 for the sweep's verdict.",
-                  RW_LABELS("verdict", rw_verdicts[i]),
-                  strcmp(report->verdict, rw_verdicts[i]) == 0);
+    rw_expose_verdict(&to, "sweep_verdict", "1 for the sweep's verdict.", report->verdict);
     rw_expose(&to, "sweep_hosts", "Hosts that took part.", RW_LABELS(NULL), report->sweep->hosts);
     for (size_t i = 0; i < report->n_findings; i++) {
         const Rw__Finding *finding = report->findings[i];
