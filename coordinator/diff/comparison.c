@@ -41,15 +41,10 @@ static Rw__DiffRun *describe_run(const struct rw_compared *side, struct rw_draft
     return out;
 }
 
-static bool is(const char *text, const char *other)
-{
-    return text && strcmp(text, other) == 0;
-}
-
 static bool is_fault(const Rw__Finding *finding)
 {
-    return rw_severity_parse(finding->severity) >= RW_MEDIUM && !is(finding->kind, "bottleneck") &&
-           !is(finding->kind, "gradient_health");
+    return rw_severity_parse(finding->severity) >= RW_MEDIUM &&
+           !rw_is(finding->kind, "bottleneck") && !rw_is(finding->kind, "gradient_health");
 }
 
 /* Of the worst finding of this kind, or -1. Ranks are not compared: a bad host gets other ones. */
@@ -57,7 +52,7 @@ static int worst_of_kind(const Rw__Report *report, const char *kind)
 {
     int worst = -1;
     for (size_t i = 0; i < report->n_findings; i++)
-        if (is(report->findings[i]->kind, kind))
+        if (rw_is(report->findings[i]->kind, kind))
             worst = (int)rw_max(worst, rw_severity_parse(report->findings[i]->severity));
     return worst;
 }
@@ -78,8 +73,8 @@ static void add_fault(struct comparison *comparison, const char *kind, const cha
  */
 static bool may_be_the_machine(const Rw__Finding *finding)
 {
-    return is(finding->kind, "network_bound") || is(finding->kind, "slowdown") ||
-           is(finding->kind, "imbalance") || is(finding->cause, "cpu_contention");
+    return rw_is(finding->kind, "network_bound") || rw_is(finding->kind, "slowdown") ||
+           rw_is(finding->kind, "imbalance") || rw_is(finding->cause, "cpu_contention");
 }
 
 /* On crowded cores a rank can be late by no doing of its own; its regions then show no change. */
@@ -91,7 +86,7 @@ static bool regions_clear_it(const struct comparison *comparison, const Rw__Find
         compared |= part->has_common_change;
         slower |= part->has_common_change && part->severity;
     }
-    return is(finding->kind, "straggler") && compared && !slower &&
+    return rw_is(finding->kind, "straggler") && compared && !slower &&
            rw_severity_parse(finding->severity) == RW_MEDIUM &&
            rw_stretch_of(comparison->runs[1]) >= CROWDED;
 }
@@ -151,9 +146,9 @@ static void note_common_change(struct comparison *comparison, bool kernels)
 {
     for (size_t i = 0; i < comparison->diff->n_parts; i++) {
         const Rw__Change *part = comparison->diff->parts[i];
-        if (!part->has_common_change || is(part->kind, "kernel") != kernels)
+        if (!part->has_common_change || rw_is(part->kind, "kernel") != kernels)
             continue;
-        if (fabs(part->common_change) >= RW_NOTABLE && !is(part->status, "same"))
+        if (fabs(part->common_change) >= RW_NOTABLE && !rw_is(part->status, "same"))
             NOTE(comparison,
                  "%s took %.0f%% %s all alike, as on a %s machine. The change of each is what it "
                  "has beyond that.",
@@ -170,7 +165,7 @@ static void note_blurred_parts(struct comparison *comparison)
     size_t count = 0;
     for (size_t i = 0; i < comparison->diff->n_parts; i++) {
         const Rw__Change *part = comparison->diff->parts[i];
-        if (!is(part->kind, "layer") || !is(part->status, "same") || part->noise < RW_BLURRED)
+        if (!rw_is(part->kind, "layer") || !rw_is(part->status, "same") || part->noise < RW_BLURRED)
             continue;
         count++;
         largest = largest && largest->before_s > part->before_s ? largest : part;

@@ -3,15 +3,9 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 /* Of the layers' time. With more of it too noisy, finding no regression says nothing. */
 #define MOST_BLURRED 0.75
-
-static bool is(const char *text, const char *other)
-{
-    return text && strcmp(text, other) == 0;
-}
 
 static int severity_in(const char *severity)
 {
@@ -22,10 +16,10 @@ static char *say_change(struct rw_draft *draft, const Rw__Change *change)
 {
     /* The layers of a sequence have numbers for names. */
     const char *sort =
-        is(change->kind, "layer") && isdigit((unsigned char)*change->label) ? "layer " : "";
-    const char *statistic = !change->statistic                       ? ""
-                            : is(change->statistic, "fastest_tenth") ? "its fastest tenth is "
-                                                                     : "its median is ";
+        rw_is(change->kind, "layer") && isdigit((unsigned char)*change->label) ? "layer " : "";
+    const char *statistic = !change->statistic                          ? ""
+                            : rw_is(change->statistic, "fastest_tenth") ? "its fastest tenth is "
+                                                                        : "its median is ";
     char *head = rw_draft_text(draft, "%s%s is %.0f%% %s", sort, change->label,
                                100 * fabs(change->change), change->status);
     double common = change->common_change;
@@ -45,7 +39,7 @@ static const char *say_added(struct rw_draft *draft, const Rw__Diff *diff)
 {
     for (size_t i = 0; i < diff->n_parts; i++) {
         const Rw__Change *part = diff->parts[i];
-        if (is(part->status, "added") &&
+        if (rw_is(part->status, "added") &&
             part->after_s * part->after_per_step >= RW_NOTABLE * diff->step[0]->before_s)
             return rw_draft_text(draft, ", with new parts such as %s", part->label);
     }
@@ -85,7 +79,7 @@ static int list_regressions(struct rw_draft *draft, const Rw__Diff *diff, char *
     for (size_t i = 0; i < diff->n_faults; i++) {
         /* A finding says more than the exit status that it led to. */
         if (severity_in(diff->faults[i]->severity) >= RW_MEDIUM &&
-            (!fault || (is(fault->kind, "exit_status") &&
+            (!fault || (rw_is(fault->kind, "exit_status") &&
                         severity_in(diff->faults[i]->severity) == RW_CRITICAL)))
             fault = diff->faults[i];
         worst = (int)rw_max(worst, severity_in(diff->faults[i]->severity));
@@ -112,9 +106,9 @@ static const char *find_blindness(const Rw__Diff *diff, bool step_excused, struc
     double layers_s[2] = {0, 0}; /* sharp, and blurred */
     for (size_t i = 0; i < diff->n_parts; i++) {
         const Rw__Change *part = diff->parts[i];
-        bool blurred = is(part->status, "same") && part->noise >= RW_BLURRED;
+        bool blurred = rw_is(part->status, "same") && part->noise >= RW_BLURRED;
         sharp_regions += part->has_common_change && !blurred;
-        if (part->has_noise && is(part->kind, "layer")) {
+        if (part->has_noise && rw_is(part->kind, "layer")) {
             layers[blurred]++;
             layers_s[blurred] += part->before_s;
         }
@@ -137,13 +131,13 @@ static char *say_no_regression(struct rw_leeway leeway, struct rw_draft *draft,
     size_t judged = 0, changed = 0;
     for (size_t i = 0; i < diff->n_parts; i++) {
         judged += diff->parts[i]->has_noise != 0;
-        changed += diff->parts[i]->has_noise && !is(diff->parts[i]->status, "same");
+        changed += diff->parts[i]->has_noise && !rw_is(diff->parts[i]->status, "same");
     }
     *verdict = "insufficient_data";
     if (!step && !judged)
         return rw_draft_text(draft, "Cannot tell: the runs have too little in common that was "
                                     "timed often enough.");
-    bool same = step && is(step->status, "same");
+    bool same = step && rw_is(step->status, "same");
     bool excused = same && log1p(step->change) > leeway.machine && leeway.crowding > RW_NOTABLE;
     char *text = !step ? rw_draft_text(draft, "the step could not be compared")
                  : !same
@@ -182,9 +176,9 @@ void rw_conclude_diff(struct rw_leeway leeway, struct rw_draft *draft, Rw__Diff 
     const Rw__Parting *parting = first_parting(diff);
     if (parting) {
         worst = (int)rw_max(worst, RW_LOW);
-        diff->summary =
-            rw_draft_text(draft, "%s The %s part%s at step %" PRIu64 ".", diff->summary,
-                          parting->kind, is(parting->kind, "loss") ? "s" : "", parting->first_step);
+        diff->summary = rw_draft_text(draft, "%s The %s part%s at step %" PRIu64 ".", diff->summary,
+                                      parting->kind, rw_is(parting->kind, "loss") ? "s" : "",
+                                      parting->first_step);
     }
     if (worst >= 0)
         diff->severity = rw_draft_text(draft, "%s", rw_severity_names[worst]);
