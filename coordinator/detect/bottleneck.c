@@ -10,9 +10,6 @@
 /* Of the step: a largest part that is smaller than this is no bottleneck. */
 #define LEAST_SHARE 0.25
 
-/* Of the time in the run queue. A transfer's time then mostly measures the scheduler. */
-#define CROWDED 0.1
-
 /* Of the step: a smaller part is left out of the description. */
 #define WORTH_SAYING 0.05
 
@@ -148,7 +145,7 @@ static void add_calls(struct bottleneck *state, const struct rw_cell *cell)
     state->ns[WAITING] += cell->ns[RW_WAIT];
     state->ns[UNEXPLAINED] += cell->ns[RW_UNATTRIBUTED];
     double queued = cell->cpu.queued + cell->cpu.others_queued;
-    if (queued > CROWDED && !cell->gpu.communicates) {
+    if (queued > RW_CROWDED && !cell->gpu.communicates) {
         state->crowded_transfer_ns += cell->ns[RW_TRANSFER];
         state->crowded_queued_ns += fmin(1, queued) * cell->ns[RW_TRANSFER];
     } else {
@@ -250,7 +247,7 @@ static void report(const void *pointer, const struct rw_attempt *attempt, struct
         sums.queued_ns += sums.crowded_queued_ns;
         sums.ns[UNEXPLAINED] += sums.crowded_transfer_ns - sums.crowded_queued_ns;
     }
-    if (attempt->window.total >= RW_FEWEST_SLICES && (!attempt->enqueued || attempt->device_timed))
+    if (attempt->window.total >= RW_FEWEST_SLICES && !rw_lacks_device_times(attempt))
         advise(&sums, draft);
 }
 

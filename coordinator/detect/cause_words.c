@@ -12,8 +12,6 @@
 /* Of a step: less memory pressure is not worth a word. */
 #define NOTABLE_PRESSURE 0.01
 
-/* The median of this many ranks' counters is as good as that of all. */
-#define MAX_PEERS 15
 #define MAX_MATES 64
 
 #define MOVE_IT                                                                                    \
@@ -93,10 +91,11 @@ static double ratio_of(const struct rw_rank *rank, enum rw_figure over, enum rw_
 static double usual_ratio(const struct speech *speech, enum rw_figure over, enum rw_figure under)
 {
     const struct rw_attempt *attempt = speech->inquiry->attempt;
-    double ratios[MAX_PEERS];
+    double ratios[RW_ENOUGH_PEERS];
     size_t known = 0;
-    for (uint32_t i = 0; i < attempt->world_size; i += 1 + attempt->world_size / (MAX_PEERS + 1))
-        if (known < MAX_PEERS && attempt->ranks[i] && attempt->ranks[i] != speech->rank)
+    for (uint32_t i = 0; i < attempt->world_size;
+         i += 1 + attempt->world_size / (RW_ENOUGH_PEERS + 1))
+        if (known < RW_ENOUGH_PEERS && attempt->ranks[i] && attempt->ranks[i] != speech->rank)
             known += !isnan(ratios[known] = ratio_of(attempt->ranks[i], over, under));
     return known ? rw_median(ratios, known) : NAN;
 }

@@ -8,6 +8,16 @@
 /* With fewer slices than this, nothing is judged. */
 #define RW_FEWEST_SLICES 6
 
+/* Of the time: ranks that stand this long in the run queue have too few cores. A transfer's time
+ * then mostly measures the scheduler. */
+#define RW_CROWDED 0.1
+
+/* Of the step: a job with this much exposed transfer is network-bound. */
+#define RW_HEAVY_TRANSFER 0.3
+
+/* The standard error of a median over that of a mean. */
+#define RW_MEDIAN_ERROR 1.253
+
 struct rw_detector {
     void *(*create)(const struct rw_attempt *attempt);
     void (*destroy)(void *state);
@@ -47,6 +57,12 @@ enum rw_severity rw_severity_of(double share);
 
 /* Whether it is at `medium` or above, and no advice. */
 bool rw_is_fault(const Rw__Finding *finding);
+
+/* Whether its collectives run on GPUs whose times are not known, so that the hosts' say nothing. */
+static inline bool rw_lacks_device_times(const struct rw_attempt *attempt)
+{
+    return attempt->enqueued && !attempt->device_timed;
+}
 
 /* Whether these ranks, or with NULL all, were seen on one host. */
 bool rw_on_one_host(const struct rw_attempt *attempt, const int32_t *ranks, size_t count);

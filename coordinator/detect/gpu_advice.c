@@ -19,9 +19,6 @@
 /* Of the samples. */
 #define OFTEN 0.05
 
-/* Of the step, as for `network_bound`. */
-#define MUCH_TRANSFER 0.3
-
 #define NAME_BYTES 80
 
 /* Over all of an attempt's GPUs. */
@@ -244,7 +241,7 @@ static void report_gaps(const struct rw_attempt *attempt, struct rw_draft *draft
 
     double share = attempt->unsure_transfer_ns / attempt->matcher.seen_count /
                    (double)attempt->window.total_ns;
-    if (share >= MUCH_TRANSFER)
+    if (share >= RW_HEAVY_TRANSFER)
         rw_draft_gap(draft, "overlap_unknown", true,
                      rw_draft_text(draft,
                                    "Collectives move data for %.0f%% of the step, but kernels were "

@@ -2,13 +2,13 @@
  * about what the slow steps explain, so that the rest of the run cannot point elsewhere. */
 #include "gpu_locator.h"
 
+#include "locator.h"
 #include "stats.h"
 
 #include <math.h>
 
-/* As in locator.c. */
-#define EXPLAINS 0.5
-#define STANDS_OUT 2.0
+/* Of a kernel's excess, which further launches at the peers' speed must take to be its reason. */
+#define BY_LAUNCHES 0.5
 
 #define MOST_UNEXPLAINED 2.0
 
@@ -68,13 +68,11 @@ static double excess_of(struct rw_gpu_place place)
     return place.own_ns - place.peer_ns;
 }
 
-/* A slow GPU slows every kernel, and the longest of them is not to blame. */
+/* A place that is all of the work says nothing. */
 static bool explains(struct rw_gpu_place place, struct rw_gpu_place whole)
 {
-    double rest_ns = whole.peer_ns - place.peer_ns;
-    return excess_of(place) >= EXPLAINS * excess_of(whole) && rest_ns > 0.01 * whole.peer_ns &&
-           excess_of(place) * rest_ns >=
-               STANDS_OUT * (excess_of(whole) - excess_of(place)) * place.peer_ns;
+    return whole.peer_ns - place.peer_ns > 0.01 * whole.peer_ns &&
+           rw_place_stands_out(excess_of(place), place.peer_ns, excess_of(whole), whole.peer_ns);
 }
 
 static void find_kernel(const struct comparison *comparison, struct rw_gpu_location *location)
@@ -92,7 +90,7 @@ static void find_kernel(const struct comparison *comparison, struct rw_gpu_locat
         location->kernel = kernel;
         location->in_kernel = place;
         location->more_launches =
-            excess_of(counts) * place.peer_ns >= EXPLAINS * excess_of(place) * counts.peer_ns;
+            excess_of(counts) * place.peer_ns >= BY_LAUNCHES * excess_of(place) * counts.peer_ns;
     }
 }
 

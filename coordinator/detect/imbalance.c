@@ -293,7 +293,7 @@ static double lasting_share(const struct look *look, const struct role *role, si
     if (2 * known < look->slice_count)
         return NAN;
     double median = rw_median(shares, known);
-    *error = fmax(*error, 1.253 * rw_spread(shares, known, median) / sqrt((double)known));
+    *error = fmax(*error, RW_MEDIAN_ERROR * rw_spread(shares, known, median) / sqrt((double)known));
     return median;
 }
 

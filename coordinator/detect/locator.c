@@ -5,9 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-/* The median of this many peers is as good as that of all. */
-#define MAX_PEERS 15
-
 /* A place must have this share of the excess, in this share of the slices. */
 #define EXPLAINS 0.5
 #define PERSISTENCE 0.6
@@ -42,8 +39,8 @@ static size_t choose_peers(const struct rw_peers *peers, size_t member,
                            const struct rw_slice *slice, bool detailed,
                            const struct rw_cell **cells)
 {
-    size_t count = 0, stride = 1 + (peers->count - 1) / (MAX_PEERS + 1);
-    for (size_t i = 0; i < peers->count && count < MAX_PEERS; i += stride) {
+    size_t count = 0, stride = 1 + (peers->count - 1) / (RW_ENOUGH_PEERS + 1);
+    for (size_t i = 0; i < peers->count && count < RW_ENOUGH_PEERS; i += stride) {
         const struct rw_cell *cell = &slice->cells[peers->members[i].rank];
         if (i != member && cell->valid && cell->spot_count && (cell->detailed || !detailed))
             cells[count++] = cell;
@@ -55,7 +52,7 @@ void rw_locator_add(struct rw_locator *locator, const struct rw_attempt *attempt
                     struct rw_peers *peers, size_t member, size_t slice_index, double excess_ns)
 {
     const struct rw_slice *slice = &peers->slices[slice_index];
-    const struct rw_cell *own = &slice->cells[peers->members[member].rank], *cells[MAX_PEERS];
+    const struct rw_cell *own = &slice->cells[peers->members[member].rank], *cells[RW_ENOUGH_PEERS];
     double steps = (double)slice->steps;
     for (int sampled = 0; slice->spots.items && sampled <= own->detailed; sampled++) {
         size_t count = choose_peers(peers, member, slice, sampled, cells);
@@ -70,7 +67,7 @@ void rw_locator_add(struct rw_locator *locator, const struct rw_attempt *attempt
         for (const struct rw_spot *spot = spots; spot < spots + own->spot_count; spot++) {
             if (is_sampled(attempt->profile.nodes.items[spot->node]) != sampled)
                 continue;
-            double values[MAX_PEERS], timed = sampled ? 1 : steps;
+            double values[RW_ENOUGH_PEERS], timed = sampled ? 1 : steps;
             for (size_t i = 0; i < count; i++)
                 values[i] = rw_spot_ns(slice, cells[i], spot->node);
             double own_ns = spot->ns / timed, peer_ns = rw_median(values, count) / timed;
@@ -120,14 +117,18 @@ static struct rw_location with_other_pass(const struct rw_locator *locator,
     return place;
 }
 
+bool rw_place_stands_out(double lead_ns, double peer_ns, double excess_ns, double peer_work_ns)
+{
+    return lead_ns >= EXPLAINS * excess_ns &&
+           lead_ns * (peer_work_ns - peer_ns) >= STANDS_OUT * (excess_ns - lead_ns) * peer_ns;
+}
+
 static bool explains(const struct rw_locator *locator, struct rw_location place)
 {
     const struct rw_exposure *exposure = &locator->exposures[is_sampled(place.node)];
-    double excess_ns = exposure->excess_ns / exposure->slices;
-    double rest_ns = exposure->peer_work_ns / exposure->slices - place.peer_ns;
-    return excess_of(place) >= EXPLAINS * excess_ns &&
-           excess_of(place) * rest_ns >=
-               STANDS_OUT * (excess_ns - excess_of(place)) * place.peer_ns;
+    return rw_place_stands_out(excess_of(place), place.peer_ns,
+                               exposure->excess_ns / exposure->slices,
+                               exposure->peer_work_ns / exposure->slices);
 }
 
 struct rw_location rw_locate(const struct rw_locator *locator, const struct rw_profile *profile)

@@ -28,6 +28,10 @@ struct rw_location {
 
 struct rw_location rw_locate(const struct rw_locator *locator, const struct rw_profile *profile);
 
+/* Whether to name a place that takes peers `peer_ns` and the rank `lead_ns` more, where its whole
+ * work takes `excess_ns` more than their `peer_work_ns`. */
+bool rw_place_stands_out(double lead_ns, double peer_ns, double excess_ns, double peer_work_ns);
+
 /* What follows a layer's name, such as " forward"; nothing for another node, or none. */
 const char *rw_say_pass(const struct rw_node *node, bool both_passes);
 

@@ -11,12 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-#define MIN_SHARE 0.3
 #define WINDOW 12
-
-/* Ranks that stand in the run queue for this share of the time have too few cores. Their short
- * calls then mostly measure the scheduler, so only firm transfer counts. */
-#define CROWDED 0.1
 
 enum sum {
     BULK,
@@ -26,7 +21,6 @@ enum sum {
 /* The typical rank in one slice, in nanoseconds. */
 struct typical {
     double transfer; /* what counts; NaN if no rank is known */
-
     double bulk;
     double wait;
 };
@@ -35,7 +29,7 @@ struct network_bound {
     struct typical recent[WINDOW]; /* by slice number */
     struct rw_episodes episodes;
     double doubtful_ns;
-    bool crowded; /* as last sampled */
+    bool crowded; /* as last sampled; only firm transfer counts then */
     double values[];
 };
 
@@ -83,7 +77,7 @@ static void measure(struct network_bound *state, const struct rw_attempt *attemp
 {
     double queued = median_of(state, attempt, slice, QUEUED_SHARE);
     if (!isnan(queued))
-        state->crowded = queued > CROWDED;
+        state->crowded = queued > RW_CROWDED;
     double transfer_ns = median_of(state, attempt, slice, RW_TRANSFER);
     struct typical *typical = &state->recent[slice->number % WINDOW];
     typical->bulk = median_of(state, attempt, slice, state->crowded ? FIRM_NS : RW_BULK);
@@ -106,12 +100,12 @@ static void look(struct network_bound *state, const struct rw_window *window)
         if (!isnan(shares[i]))
             sorted[known++] = shares[i];
     }
-    if (known < RW_FEWEST_SLICES || rw_median(sorted, known) < MIN_SHARE)
+    if (known < RW_FEWEST_SLICES || rw_median(sorted, known) < RW_HEAVY_TRANSFER)
         return;
 
     size_t first = 0, end = count;
     /* What the job had before is no part of a far higher share. */
-    double level = fmin(MIN_SHARE, rw_quantile(sorted, known, 0.75) / 2);
+    double level = fmin(RW_HEAVY_TRANSFER, rw_quantile(sorted, known, 0.75) / 2);
     rw_strongest_stretch(shares, level, &first, &end);
     uint64_t base = slices[0].number;
     for (size_t i = rw_episodes_begin(&state->episodes, base + first) - base; i < end; i++) {
@@ -186,7 +180,7 @@ static void report_finding(const struct network_bound *state, const struct rw_at
     double per_step = 1e-9 / (double)span->steps;
 
     Rw__Finding *finding =
-        rw_draft_finding(draft, "network_bound", share >= MIN_SHARE ? RW_MEDIUM : RW_LOW);
+        rw_draft_finding(draft, "network_bound", share >= RW_HEAVY_TRANSFER ? RW_MEDIUM : RW_LOW);
     finding->cause = rw_draft_text(draft, "%s", bandwidth ? "bandwidth" : "latency");
     RW_SET(finding, first_step, span->first_step);
     RW_SET(finding, last_step, span->last_step);
@@ -237,7 +231,7 @@ static void report(const void *pointer, const struct rw_attempt *attempt, struct
     double latency_share = rw_report_fits(attempt, draft);
     if (state->episodes.counted.steps)
         report_finding(state, attempt, latency_share, draft);
-    else if (state->doubtful_ns > MIN_SHARE * total_ns)
+    else if (state->doubtful_ns > RW_HEAVY_TRANSFER * total_ns)
         rw_draft_gap(draft, "crowded_transfer", false,
                      rw_draft_text(draft,
                                    "Transfer takes %.0f%% of the step, but the ranks have too few "

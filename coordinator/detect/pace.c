@@ -60,7 +60,7 @@ static bool observe(void *state, const struct rw_attempt *attempt)
 {
     struct pace *pace = state;
     const struct rw_window *window = &attempt->window;
-    if (attempt->enqueued && !attempt->device_timed)
+    if (rw_lacks_device_times(attempt))
         return false;
     if (window->count == 1 && window->total > 1 && !attempt->finished) {
         end_tests(pace);

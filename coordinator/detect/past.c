@@ -1,5 +1,6 @@
 #include "past.h"
 
+#include "detector.h"
 #include "stats.h"
 #include "trial.h"
 
@@ -57,8 +58,8 @@ static struct level level_of(const struct rw_slice *slices, size_t count)
 
 static bool is_above(struct level high, struct level low)
 {
-    double error_ns = 1.253 * sqrt(pow(fmax(high.noise_ns, low.noise_ns), 2) *
-                                   (1 / high.slices + 1 / low.slices));
+    double error_ns = RW_MEDIAN_ERROR * sqrt(pow(fmax(high.noise_ns, low.noise_ns), 2) *
+                                             (1 / high.slices + 1 / low.slices));
     return high.ns - low.ns >= fmax(MIN_RISE * low.ns, MIN_SCORE * error_ns);
 }
 
@@ -267,8 +268,8 @@ bool rw_past_observe(struct rw_past *past, const struct rw_attempt *attempt,
 bool rw_past_has_risen(const struct rw_past *past)
 {
     const struct rw_span *span = &past->episodes.counted;
-    return span->steps &&
-           span->cost_ns >= LASTING_SCORE * 1.253 * span->sums[SUM_NOISE] / sqrt(past->slices);
+    return span->steps && span->cost_ns >= LASTING_SCORE * RW_MEDIAN_ERROR * span->sums[SUM_NOISE] /
+                                               sqrt(past->slices);
 }
 
 struct rw_past *rw_past_create(const struct rw_attempt *attempt)

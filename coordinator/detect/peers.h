@@ -4,6 +4,9 @@
 
 #include "roles.h"
 
+/* The median of this many peers is as good as that of all. */
+#define RW_ENOUGH_PEERS 15
+
 /* Each is of one rank in one slice: nanoseconds, but for some of the amounts. */
 enum rw_measure {
     RW_WORK,        /* compute */

@@ -92,7 +92,7 @@ void rw_pricer_init(struct rw_pricer *pricer, const struct rw_takes *takes,
                     const struct rw_attempt *attempt, const struct rw_cast *cast)
 {
     *pricer = (struct rw_pricer){.attempt = attempt, .error = NAN};
-    if ((attempt->enqueued && !attempt->device_timed) ||
+    if (rw_lacks_device_times(attempt) ||
         (!attempt->finished && takes->kept_legs + takes->reeled_legs > MAX_LIVE_LEGS))
         return;
     pricer->count = takes->kept.count + rw_takes_newest(takes, attempt, cast, &pricer->newest);

@@ -25,10 +25,6 @@
 /* Over its lower quartile, by which the transfer has clearly risen. */
 #define RISEN 1.5
 
-/* Both as in network_bound.c. */
-#define HEAVY 0.3
-#define CROWDED 0.1
-
 /* How long a witness must say the same. A limit or a speed is no matter of chance. */
 static const double patience_ns[RW_WITNESSES] = {[RW_BY_TCP] = 4e8,
                                                  [RW_BY_LOSS] = 4e8,
@@ -91,7 +87,7 @@ static void remember(struct slow_link *state, const struct rw_attempt *attempt,
         if (sums[i].ranks > 0)
             most_ns = fmax(most_ns, sums[i].transfer_ns / sums[i].ranks);
         if (sums[i].sampled > 0)
-            hosts->list.items[i]->crowded = sums[i].queued > CROWDED * sums[i].sampled;
+            hosts->list.items[i]->crowded = sums[i].queued > RW_CROWDED * sums[i].sampled;
     }
     free(sums);
     if (state->history.count == HISTORY) {
@@ -321,7 +317,7 @@ static void look(struct slow_link *state)
     state->continued = NULL;
     state->looks++;
     state->fresh = 0;
-    links->heavy_ns += now.transfer.share >= HEAVY ? now.elapsed_ns : 0;
+    links->heavy_ns += now.transfer.share >= RW_HEAVY_TRANSFER ? now.elapsed_ns : 0;
     if (now.transfer.share >= RW_LEAST_LINK_COST)
         judge(state, &now, &route);
     /* Samples are ahead of slices, so the witnesses fall silent before the last slow ones come. */

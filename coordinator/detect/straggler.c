@@ -82,7 +82,7 @@ static void measure_excess(const struct rw_trial *trial, size_t member, struct e
 static double score(const struct excess *excess, double common_noise)
 {
     double noise = fmax(1e-6, fmax(excess->noise, common_noise));
-    return excess->median * sqrt((double)excess->known) / (1.253 * noise);
+    return excess->median * sqrt((double)excess->known) / (RW_MEDIAN_ERROR * noise);
 }
 
 static bool is_significant(const struct excess *excess, size_t slice_count, double common_noise)
@@ -330,8 +330,6 @@ bool rw_straggler_observe(struct rw_straggler *state, const struct rw_attempt *a
                           const struct rw_cast *cast)
 {
     const struct rw_window *window = &attempt->window;
-    if (attempt->enqueued && !attempt->device_timed)
-        return false;
     if (!attempt->finished)
         add_work(state, attempt);
     bool news = !attempt->finished && rw_watch_onsets(state, attempt, cast), looked = false;

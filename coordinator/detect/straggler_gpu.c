@@ -10,9 +10,6 @@
  * much is enough. Most busy GPUs are at their power cap, so the reason alone shows nothing. */
 #define CLOCK_EXPLAINS 0.4
 
-/* The median of this many peers is as good as that of all. */
-#define MAX_PEERS 15
-
 #define NAME_BYTES 100
 
 static const struct rw_cause throttle = {"gpu_throttle", "Its GPU is throttled.",
@@ -80,9 +77,9 @@ static struct rw_gpu_location locate(const struct rw_straggler *state,
                                      const struct rw_attempt *attempt, int32_t rank)
 {
     const struct rw_suspect *suspect = &state->suspects[rank];
-    int32_t peers[MAX_PEERS];
+    int32_t peers[RW_ENOUGH_PEERS];
     size_t count = 0;
-    for (uint32_t i = 0; i < attempt->world_size && count < MAX_PEERS; i++)
+    for (uint32_t i = 0; i < attempt->world_size && count < RW_ENOUGH_PEERS; i++)
         if ((int32_t)i != rank && state->suspects[i].role == suspect->role &&
             rw_gpu_of(attempt->ranks[i]) && !attempt->ranks[i]->dropped)
             peers[count++] = (int32_t)i;

@@ -7,7 +7,9 @@
 /* A root works alone if the others work less than this share of its time. */
 #define ALONE 0.25
 
-/* In place of RW_FELT. */
+/* A peer must spend this share of the excess waiting, or it holds nobody up. One is enough: in a
+ * chain of neighbours, the delay takes many steps to reach the rest. */
+#define FELT 0.33
 #define FELT_IN_BACKGROUND 0.1
 
 /* What a root does before it hands out data, where the others do next to nothing, is its role. */
@@ -76,7 +78,7 @@ bool rw_is_felt(struct rw_peers *peers, size_t member, double excess, double mos
     /* Where threads transfer in the background, a late start also lays bare what the others hid. */
     double asleep_less =
         rw_peers_lead(peers, RW_WORK, member) + rw_peers_lead(peers, RW_SPINNING, member);
-    double needed = asleep_less >= excess / 2 ? FELT_IN_BACKGROUND : RW_FELT;
+    double needed = asleep_less >= excess / 2 ? FELT_IN_BACKGROUND : FELT;
     return most_idle - rw_peers_lead(peers, RW_IDLE, member) >= needed * excess;
 }
 

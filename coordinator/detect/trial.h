@@ -5,13 +5,6 @@
 #include "pauses.h"
 #include "straggler.h"
 
-/* Of the step: peers that stand this long in the run queue have too few cores. */
-#define RW_CROWDED 0.1
-
-/* A peer must spend this share of the excess waiting, or it holds nobody up. One is enough: in a
- * chain of neighbours, the delay takes many steps to reach the rest. */
-#define RW_FELT 0.33
-
 /* The excess must be this many times the lasting differences among the other ranks. Work that is
  * uneven all round has no one culprit. */
 #define RW_STANDS_OUT 3.0
