@@ -1,7 +1,6 @@
 #include "imbalance.h"
 
 #include "stats.h"
-#include "trial.h"
 
 #include <math.h>
 
@@ -94,14 +93,6 @@ static double lower_median(double *values, size_t count)
     return count ? rw_select(values, count, (count - 1) / 2) : NAN;
 }
 
-static double length_ns(const struct look *look)
-{
-    double ns = 0;
-    for (size_t slice = 0; slice < look->slice_count; slice++)
-        ns += rw_slice_ns(&look->slices[slice]);
-    return ns;
-}
-
 static double typical_slice_ns(const struct look *look)
 {
     double all_ns[RW_WINDOW_SLICES];
@@ -125,7 +116,8 @@ static void note_slice(struct look *look, const struct role *role, size_t slice,
 static bool may_be_preemption(const struct look *look, const struct role *role)
 {
     return role->measure == RW_WORK &&
-           rw_typical_share(&role->peers, RW_WORK_QUEUED) * length_ns(look) >= look->trial.cost_ns;
+           rw_typical_share(&role->peers, RW_WORK_QUEUED) * rw_peers_length_ns(&role->peers) >=
+               look->trial.cost_ns;
 }
 
 /* Returns whether the trial is the worst of its kind so far. */
@@ -223,7 +215,7 @@ static bool test_pauses(struct look *look, const struct role *role)
         (double)pauses.in_between > IN_BETWEEN * (double)pauses.count ||
         (double)pauses.most_on_one >
             (role->peers.count == 2 ? ONE_OF_TWO : ONE_RANK) * (double)pauses.count ||
-        look->trial.cost_ns < paused[role->on_cpu] * length_ns(look))
+        look->trial.cost_ns < paused[role->on_cpu] * rw_peers_length_ns(&role->peers))
         return false;
     if (!may_be_preemption(look, role))
         accept(look, RW_ROTATING_PAUSE);

@@ -2,7 +2,6 @@
 
 #include "detector.h"
 #include "stats.h"
-#include "trial.h"
 
 #include <math.h>
 #include <string.h>

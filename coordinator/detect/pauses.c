@@ -52,12 +52,6 @@ struct rule {
     bool chores[RW_WINDOW_SLICES];
 };
 
-static double lead_ns(struct rw_peers *peers, enum rw_measure measure, size_t member, size_t slice)
-{
-    return rw_peers_own(peers, measure, member, slice) -
-           rw_peers_others(peers, measure, member, slice);
-}
-
 /* One member's long pauses. */
 struct pauses {
     struct rw_stretch stretch;
@@ -74,7 +68,7 @@ struct pauses {
 
 static bool is_pause(struct rw_peers *peers, const struct rule *rule, size_t member, size_t slice)
 {
-    double pause_ns = lead_ns(peers, rule->measure, member, slice);
+    double pause_ns = rw_peers_lead_ns(peers, rule->measure, member, slice);
     if (rule->measure == RW_WORK)
         pause_ns -= rw_peers_own(peers, RW_POLLING, member, slice) +
                     rw_peers_own(peers, RW_AS_ROOT, member, slice);
@@ -100,9 +94,9 @@ static struct pauses long_pauses(struct rw_peers *peers, const struct rule *rule
         pauses.last_run = goes_on ? pauses.last_run : slice;
         pauses.count += slice - pauses.last_run < MAX_RUN_WEIGHT;
         pauses.stretch.end = slice + 1;
-        pauses.paused_ns += lead_ns(peers, rule->measure, member, slice);
-        pauses.worked_ns += lead_ns(peers, RW_WORK, member, slice);
-        pauses.waited_ns -= lead_ns(peers, RW_IDLE, member, slice);
+        pauses.paused_ns += rw_peers_lead_ns(peers, rule->measure, member, slice);
+        pauses.worked_ns += rw_peers_lead_ns(peers, RW_WORK, member, slice);
+        pauses.waited_ns -= rw_peers_lead_ns(peers, RW_IDLE, member, slice);
     }
     return pauses;
 }
@@ -174,8 +168,8 @@ static double noise_of(struct rw_peers *peers)
     size_t known = 0;
     for (size_t member = 0; member < peers->count; member++) {
         for (size_t slice = 0; slice < peers->slice_count; slice++) {
-            leads[known] =
-                fabs(lead_ns(peers, RW_WORK, member, slice)) / rw_slice_ns(&peers->slices[slice]);
+            leads[known] = fabs(rw_peers_lead_ns(peers, RW_WORK, member, slice)) /
+                           rw_slice_ns(&peers->slices[slice]);
             known += !isnan(leads[known]);
         }
     }
@@ -193,9 +187,7 @@ static void apply_rule(struct rw_peers *peers, struct rule rule, struct rw_stret
         pauses[member] = long_pauses(peers, &rule, member);
         all += pauses[member].count;
     }
-    double length_ns = 0;
-    for (size_t slice = 0; slice < peers->slice_count; slice++)
-        length_ns += rw_slice_ns(&peers->slices[slice]);
+    double length_ns = rw_peers_length_ns(peers);
     for (size_t member = 0; member < peers->count; member++)
         if (!stretches[member].end && pauses[member].paused_ns >= MIN_EXCESS * length_ns)
             stretches[member] = find_stretch(peers, &pauses[member], all);

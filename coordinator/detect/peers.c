@@ -125,17 +125,59 @@ double rw_peers_others(struct rw_peers *peers, enum rw_measure measure, size_t m
     return peers->others[measure][member * peers->slice_count + slice];
 }
 
+double rw_peers_lead_ns(struct rw_peers *peers, enum rw_measure measure, size_t member,
+                        size_t slice)
+{
+    return rw_peers_own(peers, measure, member, slice) -
+           rw_peers_others(peers, measure, member, slice);
+}
+
 double rw_peers_lead(struct rw_peers *peers, enum rw_measure measure, size_t member)
 {
     double shares[RW_WINDOW_SLICES];
     size_t known = 0;
     for (size_t slice = 0; slice < peers->slice_count; slice++) {
-        shares[known] = (rw_peers_own(peers, measure, member, slice) -
-                         rw_peers_others(peers, measure, member, slice)) /
-                        rw_slice_ns(&peers->slices[slice]);
+        shares[known] =
+            rw_peers_lead_ns(peers, measure, member, slice) / rw_slice_ns(&peers->slices[slice]);
         known += !isnan(shares[known]);
     }
     return known ? rw_median(shares, known) : NAN;
+}
+
+double rw_typical_share(const struct rw_peers *peers, enum rw_measure measure)
+{
+    double *shares = rw_calloc(peers->count, sizeof(*shares));
+    size_t known = 0;
+    for (size_t member = 0; member < peers->count; member++) {
+        double sum_ns = 0, length_ns = 0;
+        for (size_t slice = 0; slice < peers->slice_count; slice++) {
+            double own_ns = rw_peers_own(peers, measure, member, slice);
+            if (!isnan(own_ns)) {
+                sum_ns += own_ns;
+                length_ns += rw_slice_ns(&peers->slices[slice]);
+            }
+        }
+        if (length_ns > 0)
+            shares[known++] = sum_ns / length_ns;
+    }
+    double share = known ? rw_select(shares, known, (known - 1) / 2) : NAN;
+    free(shares);
+    return share;
+}
+
+bool rw_work_is_on_cpu(const struct rw_peers *peers)
+{
+    double work = rw_typical_share(peers, RW_WORK);
+    return rw_typical_share(peers, RW_BLOCKED) < work / 2 &&
+           !(rw_typical_share(peers, RW_GPU_WORK) > work / 2);
+}
+
+double rw_peers_length_ns(const struct rw_peers *peers)
+{
+    double ns = 0;
+    for (size_t slice = 0; slice < peers->slice_count; slice++)
+        ns += rw_slice_ns(&peers->slices[slice]);
+    return ns;
 }
 
 void rw_peers_clear(struct rw_peers *peers)

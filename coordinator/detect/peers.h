@@ -47,8 +47,21 @@ double rw_peers_own(const struct rw_peers *peers, enum rw_measure measure, size_
 double rw_peers_others(struct rw_peers *peers, enum rw_measure measure, size_t member,
                        size_t slice);
 
-/* The median, over the slices, of own less others' as a share of the slice. NaN where unknown. */
+/* Own less others'. */
+double rw_peers_lead_ns(struct rw_peers *peers, enum rw_measure measure, size_t member,
+                        size_t slice);
+
+/* The median of that over the slices, as a share of the slice. NaN where unknown. */
 double rw_peers_lead(struct rw_peers *peers, enum rw_measure measure, size_t member);
+
+/* The median rank's mean share of the time, or NaN. */
+double rw_typical_share(const struct rw_peers *peers, enum rw_measure measure);
+
+/* Whether most of the ranks' work is on a host's cores, whose speed varies. */
+bool rw_work_is_on_cpu(const struct rw_peers *peers);
+
+/* Of all the slices. */
+double rw_peers_length_ns(const struct rw_peers *peers);
 
 void rw_peers_clear(struct rw_peers *peers);
 

@@ -144,8 +144,7 @@ static void report_roles(const struct rw_attempt *attempt, const struct rw_slice
     struct rw_role_member *members = rw_calloc(attempt->world_size, sizeof(*members));
     size_t count = rw_roles_assign(attempt, attempt->window.slices, attempt->window.count, members);
     for (size_t first = 0, end; first < count; first = end) {
-        for (end = first; end < count && members[end].role == members[first].role;)
-            end++;
+        end = rw_role_end(members, count, first);
         struct rw_peers peers = {.slices = slices,
                                  .slice_count = slice_count,
                                  .members = members + first,

@@ -26,43 +26,13 @@ double rw_excess_ns(const struct rw_trial *trial, size_t member, size_t slice)
 {
     struct rw_peers *peers = trial->peers;
     if (trial->pause != RW_WORK)
-        return rw_peers_own(peers, trial->pause, member, slice) -
-               rw_peers_others(peers, trial->pause, member, slice);
+        return rw_peers_lead_ns(peers, trial->pause, member, slice);
     if (trial->stretch > 0)
-        return trial->stretch * (rw_peers_own(peers, RW_WORK_CPU, member, slice) -
-                                 rw_peers_others(peers, RW_WORK_CPU, member, slice) -
+        return trial->stretch * (rw_peers_lead_ns(peers, RW_WORK_CPU, member, slice) -
                                  root_duty_ns(peers, member, slice));
     return rw_peers_own(peers, RW_WORK, member, slice) -
            rw_peers_own(peers, RW_POLLING, member, slice) - root_duty_ns(peers, member, slice) -
            rw_peers_others(peers, RW_WORK, member, slice);
-}
-
-double rw_typical_share(const struct rw_peers *peers, enum rw_measure measure)
-{
-    double *shares = rw_calloc(peers->count, sizeof(*shares));
-    size_t known = 0;
-    for (size_t member = 0; member < peers->count; member++) {
-        double sum_ns = 0, length_ns = 0;
-        for (size_t slice = 0; slice < peers->slice_count; slice++) {
-            double own_ns = rw_peers_own(peers, measure, member, slice);
-            if (!isnan(own_ns)) {
-                sum_ns += own_ns;
-                length_ns += rw_slice_ns(&peers->slices[slice]);
-            }
-        }
-        if (length_ns > 0)
-            shares[known++] = sum_ns / length_ns;
-    }
-    double share = known ? rw_select(shares, known, (known - 1) / 2) : NAN;
-    free(shares);
-    return share;
-}
-
-bool rw_work_is_on_cpu(const struct rw_peers *peers)
-{
-    double work = rw_typical_share(peers, RW_WORK);
-    return rw_typical_share(peers, RW_BLOCKED) < work / 2 &&
-           !(rw_typical_share(peers, RW_GPU_WORK) > work / 2);
 }
 
 bool rw_may_be_scheduling(const struct rw_trial *trial, size_t member, double excess)

@@ -23,12 +23,6 @@ struct rw_trial {
 /* Time between polls may be waiting, so it never counts against a rank; nor does a root's duty. */
 double rw_excess_ns(const struct rw_trial *trial, size_t member, size_t slice);
 
-/* The median rank's mean share of the time, or NaN. */
-double rw_typical_share(const struct rw_peers *peers, enum rw_measure measure);
-
-/* Whether most of the ranks' work is on a host's cores, whose speed varies. */
-bool rw_work_is_on_cpu(const struct rw_peers *peers);
-
 /* On too few cores, who runs first decides who seems slow. Time then counts against a rank only if
  * it slept for it or its GPU worked; CPU time is tested apart. */
 bool rw_may_be_scheduling(const struct rw_trial *trial, size_t member, double excess);
