@@ -173,10 +173,8 @@ static bool observe(void *pointer, const struct rw_attempt *attempt)
 /* Marks the ranks whose trouble an earlier finding has told. */
 static void mark_told(const struct rw_attempt *attempt, const Rw__Report *report, bool *told)
 {
-    for (size_t i = 0; i < report->n_findings; i++) {
+    for (size_t i = rw_first_own_finding(report); i < report->n_findings; i++) {
         const Rw__Finding *finding = report->findings[i];
-        if (finding->has_attempt && finding->attempt != attempt->index)
-            continue;
         for (size_t j = 0; strcmp(finding->kind, "straggler") == 0 && j < finding->n_ranks; j++)
             told[finding->ranks[j]] = true;
         if (strcmp(finding->kind, "slowdown") == 0 && finding->cause &&

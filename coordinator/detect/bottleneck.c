@@ -5,7 +5,6 @@
 #include "words.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Of the step: a largest part that is smaller than this is no bottleneck. */
 #define LEAST_SHARE 0.25
@@ -169,18 +168,6 @@ static bool observe(void *pointer, const struct rw_attempt *attempt)
     return false;
 }
 
-static bool is_network_bound(const struct rw_attempt *attempt, const Rw__Report *report)
-{
-    for (size_t i = 0; i < report->n_findings; i++) {
-        const Rw__Finding *finding = report->findings[i];
-        if ((!finding->has_attempt || finding->attempt == attempt->index) &&
-            (strcmp(finding->kind, "network_bound") == 0 ||
-             strcmp(finding->kind, "slow_link") == 0))
-            return true;
-    }
-    return false;
-}
-
 /* The parts other than `first`, largest first, as a sentence or nothing. */
 static const char *say_rest(const double *shares, enum kind first, struct rw_draft *draft)
 {
@@ -240,7 +227,8 @@ static void report(const void *pointer, const struct rw_attempt *attempt, struct
 {
     rw_report_resources(attempt, draft);
     struct bottleneck sums = *(const struct bottleneck *)pointer;
-    if (is_network_bound(attempt, draft->report)) {
+    if (rw_has_own_finding(draft->report, "network_bound") ||
+        rw_has_own_finding(draft->report, "slow_link")) {
         sums.ns[NETWORK] += sums.crowded_transfer_ns;
     } else {
         sums.ns[CPU] += sums.crowded_queued_ns;

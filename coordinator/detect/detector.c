@@ -44,6 +44,23 @@ bool rw_is_fault(const Rw__Finding *finding)
            strcmp(finding->kind, "gradient_health") != 0;
 }
 
+/* A finding gets its attempt only once all detectors have reported on that. */
+size_t rw_first_own_finding(const Rw__Report *report)
+{
+    size_t first = report->n_findings;
+    while (first && !report->findings[first - 1]->has_attempt)
+        first--;
+    return first;
+}
+
+bool rw_has_own_finding(const Rw__Report *report, const char *kind)
+{
+    for (size_t i = rw_first_own_finding(report); i < report->n_findings; i++)
+        if (strcmp(report->findings[i]->kind, kind) == 0)
+            return true;
+    return false;
+}
+
 bool rw_on_one_host(const struct rw_attempt *attempt, const int32_t *ranks, size_t count)
 {
     const char *host = NULL;

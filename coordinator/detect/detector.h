@@ -67,6 +67,12 @@ static inline bool rw_lacks_device_times(const struct rw_attempt *attempt)
 /* Whether these ranks, or with NULL all, were seen on one host. */
 bool rw_on_one_host(const struct rw_attempt *attempt, const int32_t *ranks, size_t count);
 
+/* Where the findings of the attempt in hand begin. Those of earlier attempts come before. */
+size_t rw_first_own_finding(const Rw__Report *report);
+
+/* Whether one of those is of this kind. */
+bool rw_has_own_finding(const Rw__Report *report, const char *kind);
+
 /* Names a rank, with its host and GPU, as a culprit. */
 void rw_blame(struct rw_draft *draft, Rw__Finding *finding, const struct rw_rank *rank);
 

@@ -3,7 +3,6 @@
 #include "detector.h"
 #include "episode.h"
 #include "network_fit.h"
-#include "slow_link.h"
 #include "stats.h"
 #include "words.h"
 
@@ -105,7 +104,7 @@ static void look(struct network_bound *state, const struct rw_window *window)
 
     size_t first = 0, end = count;
     /* What the job had before is no part of a far higher share. */
-    double level = fmin(RW_HEAVY_TRANSFER, rw_quantile(sorted, known, 0.75) / 2);
+    double level = fmin(RW_HEAVY_TRANSFER, rw_select(sorted, known, 3 * known / 4) / 2);
     rw_strongest_stretch(shares, level, &first, &end);
     uint64_t base = slices[0].number;
     for (size_t i = rw_episodes_begin(&state->episodes, base + first) - base; i < end; i++) {
@@ -176,7 +175,7 @@ static void report_finding(const struct network_bound *state, const struct rw_at
                   span->ns >= (double)attempt->window.total_ns / 2;
     bool bandwidth = fitted ? latency_share < 0.5 : span->sums[BULK] >= span->cost_ns / 2;
     bool one_host = rw_on_one_host(attempt, NULL, 0);
-    const Rw__Finding *slow_link = rw_own_finding(draft, "slow_link");
+    bool slow_link = rw_has_own_finding(draft->report, "slow_link");
     double per_step = 1e-9 / (double)span->steps;
 
     Rw__Finding *finding =

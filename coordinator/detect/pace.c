@@ -102,12 +102,10 @@ static void report(const void *state, const struct rw_attempt *attempt, struct r
         return;
     }
     const Rw__Report *made = draft->report;
-    size_t first = made->n_findings, said = made->n_findings + made->n_gaps;
-    while (first && !made->findings[first - 1]->has_attempt) /* which an earlier attempt's have */
-        first--;
+    size_t said = made->n_findings + made->n_gaps;
     struct rw_pricer pricer;
     rw_pricer_init(&pricer, &pace->takes, attempt, &pace->cast);
-    rw_price_network(&pricer, draft, first);
+    rw_price_network(&pricer, draft);
 
     bool *named = rw_calloc(attempt->world_size, sizeof(bool));
     const struct rw_span *varying = &pace->imbalance.episodes[RW_VARYING_WORK].counted;
@@ -116,10 +114,10 @@ static void report(const void *state, const struct rw_attempt *attempt, struct r
     rw_straggler_report(pace->straggler, &pricer, chance, named, draft);
     rw_past_report_stragglers(pace->past, &pricer, &pace->cast, named, draft);
     rw_imbalance_report(&pace->imbalance, &pricer, named, draft);
-    rw_past_report_slowdown(pace->past, &pricer, named, draft, first);
+    rw_past_report_slowdown(pace->past, &pricer, named, draft);
     rw_straggler_doubts(pace->straggler, attempt, named, made->n_findings + made->n_gaps > said,
                         draft);
-    rw_price_job(&pricer, draft, first);
+    rw_price_job(&pricer, draft);
     free(named);
     rw_pricer_clear(&pricer);
 }

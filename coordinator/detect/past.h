@@ -44,8 +44,8 @@ bool rw_past_has_risen(const struct rw_past *past);
 void rw_past_report_stragglers(const struct rw_past *past, const struct rw_pricer *pricer,
                                const struct rw_cast *cast, bool *named, struct rw_draft *draft);
 
-/* It says nothing if one of the findings from `first_finding` on explains it. */
+/* It says nothing if one of the attempt's findings explains it. */
 void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer *pricer,
-                             const bool *named, struct rw_draft *draft, size_t first_finding);
+                             const bool *named, struct rw_draft *draft);
 
 #endif

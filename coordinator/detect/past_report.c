@@ -264,11 +264,10 @@ void rw_past_report_stragglers(const struct rw_past *past, const struct rw_price
     free(rise.risen.items);
 }
 
-static bool has_finding(const Rw__Report *report, size_t first, const char *kind,
-                        uint64_t from_step)
+static bool has_imbalance(const Rw__Report *report, uint64_t from_step)
 {
-    for (size_t i = first; i < report->n_findings; i++)
-        if (strcmp(report->findings[i]->kind, kind) == 0 &&
+    for (size_t i = rw_first_own_finding(report); i < report->n_findings; i++)
+        if (strcmp(report->findings[i]->kind, "imbalance") == 0 &&
             report->findings[i]->first_step >= from_step)
             return true;
     return false;
@@ -300,7 +299,7 @@ static void tell_slowdown(const struct rw_past *past, const struct rise *rise,
 }
 
 void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer *pricer,
-                             const bool *named, struct rw_draft *draft, size_t first_finding)
+                             const bool *named, struct rw_draft *draft)
 {
     static const struct rw_cause network = {
         "network", "The ranks' work is as it was, and no one host is seen to be behind it.",
@@ -315,11 +314,11 @@ void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer 
                                  rise.risen.count, false,          true};
     bool all = (double)rise.flat <= FEW * (double)rise.known,
          stragglers = any(named, attempt->world_size), doubtful = true;
-    bool uneven = has_finding(
-        draft->report, first_finding, "imbalance",
+    bool uneven = has_imbalance(
+        draft->report,
         all ? span->first_step - rw_min((int64_t)span->first_step, RW_FEWEST_SLICES) : 0);
     struct rw_cause cause = network;
-    if (is_network(&rise) && !has_finding(draft->report, first_finding, "slow_link", 0)) {
+    if (is_network(&rise) && !rw_has_own_finding(draft->report, "slow_link")) {
         doubtful = (past->crowded || rw_on_one_host(attempt, NULL, 0)) && !attempt->device_timed;
         all = !doubtful || !(past->crowded && rw_on_one_host(attempt, NULL, 0));
     } else if (is_work(&rise, past) && !uneven && (all || (!stragglers && rise.risen.count > 1))) {

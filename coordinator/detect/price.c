@@ -192,9 +192,9 @@ static double transfer_speedup(const struct rw_pricer *pricer, const Rw__Finding
     return rw_speedup_over_run(speedup, steps * speedup / (steps * speedup + fmax(0, all - steps)));
 }
 
-void rw_price_network(const struct rw_pricer *pricer, struct rw_draft *draft, size_t first_finding)
+void rw_price_network(const struct rw_pricer *pricer, struct rw_draft *draft)
 {
-    for (size_t i = first_finding; i < draft->report->n_findings; i++) {
+    for (size_t i = rw_first_own_finding(draft->report); i < draft->report->n_findings; i++) {
         Rw__Finding *finding = draft->report->findings[i];
         if (strcmp(finding->kind, "slow_link") == 0 && metric_of(finding, "transfer_ratio") > 1) {
             rw_set_price(finding, transfer_speedup(pricer, finding,
@@ -223,7 +223,7 @@ static bool wants_price(const Rw__Finding *finding)
     return false;
 }
 
-void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft, size_t first_finding)
+void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft)
 {
     Rw__Report *report = draft->report;
     if (report->job->has_attempt && report->job->attempt == pricer->attempt->index &&
@@ -236,7 +236,7 @@ void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft, size_t
             RW_SET(report->job, balanced_speedup, rounded(speedup));
     }
     bool wanted = false;
-    for (size_t i = first_finding; i < report->n_findings; i++)
+    for (size_t i = rw_first_own_finding(report); i < report->n_findings; i++)
         wanted |= wants_price(report->findings[i]);
     if (pricer->error > MAX_ERROR && wanted)
         rw_draft_gap(

@@ -52,9 +52,9 @@ void rw_set_price(Rw__Finding *finding, double speedup);
 double rw_speedup_over_run(double speedup, double share);
 
 /* Prices what others have found of the network. */
-void rw_price_network(const struct rw_pricer *pricer, struct rw_draft *draft, size_t first_finding);
+void rw_price_network(const struct rw_pricer *pricer, struct rw_draft *draft);
 
 /* Gives the job its balanced speedup and the replay's error, or a gap if findings lack a price. */
-void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft, size_t first_finding);
+void rw_price_job(const struct rw_pricer *pricer, struct rw_draft *draft);
 
 #endif

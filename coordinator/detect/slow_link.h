@@ -132,9 +132,6 @@ struct rw_slow_links {
     double heavy_ns; /* in which some host spent much of the time on transfer */
 };
 
-/* The first of this kind that a detector has made for the attempt in hand, or NULL. */
-const Rw__Finding *rw_own_finding(const struct rw_draft *draft, const char *kind);
-
 void rw_slow_links_report(const struct rw_slow_links *links, const struct rw_attempt *attempt,
                           struct rw_draft *draft);
 

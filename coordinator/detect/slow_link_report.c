@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 /* A host is a culprit if it was blamed for this long, or half as long as any. */
 #define BLAMED_NS 2e9
@@ -212,24 +211,11 @@ static void report_nameless(const struct rw_slow_links *links, const struct rw_a
                "hosts in another order");
 }
 
-/* The findings of earlier attempts have their numbers by now. */
-const Rw__Finding *rw_own_finding(const struct rw_draft *draft, const char *kind)
-{
-    for (size_t i = 0; i < draft->report->n_findings; i++) {
-        const Rw__Finding *finding = draft->report->findings[i];
-        if (!finding->has_attempt && strcmp(finding->kind, kind) == 0)
-            return finding;
-    }
-    return NULL;
-}
-
 static void report_no_culprit(const struct rw_slow_links *links, const struct rw_attempt *attempt,
                               struct rw_draft *draft)
 {
-    const Rw__Finding *slowdown = rw_own_finding(draft, "slowdown");
-    bool slowed = slowdown && slowdown->cause && strcmp(slowdown->cause, "network") == 0;
     if (links->hosts.list.count < 2 ||
-        (!slowed && links->heavy_ns <= HEAVY_PART * (double)attempt->window.total_ns))
+        links->heavy_ns <= HEAVY_PART * (double)attempt->window.total_ns)
         return;
     bool sampled = false;
     for (size_t i = 0; i < links->hosts.list.count; i++)

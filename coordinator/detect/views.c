@@ -206,27 +206,26 @@ static bool compare(void *state, const struct rw_attempt *attempt, const struct 
     return false;
 }
 
-/* Marks the ranks that this attempt's findings name, which are those without an attempt as yet.
- * Returns whether it has any finding. */
+/* Marks the ranks that this attempt's findings name. Returns whether any is a fault. */
 static bool mark_named(const Rw__Report *report, uint32_t ranks, bool *named)
 {
     size_t count = 0;
     bool any = false;
-    for (size_t i = 0; i < report->n_findings; i++) {
+    for (size_t i = rw_first_own_finding(report); i < report->n_findings; i++) {
         const Rw__Finding *finding = report->findings[i];
-        any |= !finding->has_attempt && rw_is_fault(finding);
-        for (size_t j = 0; !finding->has_attempt && j < finding->n_ranks; j++)
+        any |= rw_is_fault(finding);
+        for (size_t j = 0; j < finding->n_ranks; j++)
             if ((uint32_t)finding->ranks[j] < ranks && count++ < MOST_NAMED)
                 named[finding->ranks[j]] = true;
     }
     return any;
 }
 
-/* Whether a finding of this attempt says that the rank held others up in that step. */
+/* Whether the finding says that the rank held others up in that step. */
 static bool proves(const struct suspect *suspect, const Rw__Finding *finding)
 {
     const struct rw_scene *scene = &suspect->scene;
-    if (finding->has_attempt || !scene->lanes.count || strcmp(finding->kind, "straggler") != 0 ||
+    if (!scene->lanes.count || strcmp(finding->kind, "straggler") != 0 ||
         scene->first_step + scene->steps <= finding->first_step ||
         scene->first_step > finding->last_step)
         return false;
@@ -240,7 +239,8 @@ static void report_timelines(const struct views *state, size_t most, Rw__Attempt
                              struct rw_draft *draft)
 {
     bool shown[SUSPECTS] = {false};
-    for (size_t i = 0; i < draft->report->n_findings && out->n_timelines + 1 < most; i++) {
+    for (size_t i = rw_first_own_finding(draft->report);
+         i < draft->report->n_findings && out->n_timelines + 1 < most; i++) {
         for (size_t at = 0; at < SUSPECTS; at++) {
             if (shown[at] || !proves(&state->suspects[at], draft->report->findings[i]))
                 continue;
