@@ -6,7 +6,6 @@
 #include "episode.h"
 #include "words.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -208,15 +207,10 @@ static void describe(const struct binding *state, const struct rw_attempt *attem
 {
     const struct rw_span *span = &state->episodes.counted;
     double per_step = 1e-9 / (double)span->steps;
-    const char *who = rw_say_culprits(draft, finding);
-    bool one = finding->n_ranks == 1;
-    finding->title =
-        rw_episodes_ongoing(&state->episodes, &attempt->window)
-            ? rw_draft_text(draft, "%s %s since step %" PRIu64, who,
-                            one ? "is a straggler" : "are stragglers", span->first_step)
-            : rw_draft_text(draft, "%s %s between steps %" PRIu64 " and %" PRIu64, who,
-                            one ? "was a straggler" : "were stragglers", span->first_step,
-                            span->last_step);
+    finding->title = rw_draft_text(draft, "%s %s %s %s", rw_say_culprits(draft, finding),
+                                   rw_say_is(&state->episodes, &attempt->window, finding->n_ranks),
+                                   finding->n_ranks == 1 ? "a straggler" : "stragglers",
+                                   rw_say_when(draft, &state->episodes, &attempt->window));
     finding->description = rw_draft_text(
         draft,
         "The cause is CPU contention: %s. Each spends %s a step in the run queue. With cores of "

@@ -136,21 +136,6 @@ static bool ended_early(const struct rw_rank *rank)
     return rank && rank->ended && !rank->finalized && !lost_events(rank);
 }
 
-/* A gap that lists the chosen ranks and still lacks its description, or NULL if there are none. */
-static Rw__Gap *gap_of_ranks(const struct rw_attempt *attempt, const char *kind,
-                             bool (*chosen)(const struct rw_rank *), struct rw_draft *draft)
-{
-    Rw__Gap *gap = NULL;
-    for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
-        if (!chosen(attempt->ranks[rank]))
-            continue;
-        if (!gap)
-            gap = rw_draft_gap(draft, kind, true, NULL);
-        RW_APPEND(draft, gap, ranks, (int32_t)rank);
-    }
-    return gap;
-}
-
 static struct rw_words ranks_of(const Rw__Gap *gap)
 {
     return rw_say_ranks(gap->ranks, gap->n_ranks);
@@ -223,7 +208,7 @@ static void cover_ranks(const struct rw_model *model, const struct rw_attempt *a
                         struct rw_draft *draft)
 {
     Rw__Gap *gap =
-        attempt->gathered ? gap_of_ranks(attempt, "missing_ranks", is_missing, draft) : NULL;
+        attempt->gathered ? rw_gap_of_ranks(attempt, "missing_ranks", is_missing, draft) : NULL;
     if (gap && model->imported)
         gap->description = rw_draft_text(draft, "The files hold nothing of %s of %u.",
                                          ranks_of(gap).text, attempt->world_size);
@@ -233,22 +218,19 @@ static void cover_ranks(const struct rw_model *model, const struct rw_attempt *a
                           ranks_of(gap).text, attempt->world_size,
                           model->notices[RW_NOTICE_NO_CAPTURE] ? "capture could not start there"
                                                                : needs_of_hosts(model, draft));
-    if (model->imported) { /* other tools' files can end anywhere in a job */
-        if ((gap = gap_of_ranks(attempt, "lost_events", lost_events, draft)))
-            describe_loss(attempt, gap, true, draft);
+    if ((gap = rw_gap_of_ranks(attempt, "lost_events", lost_events, draft)))
+        describe_loss(attempt, gap, model->imported, draft);
+    if (model->imported) /* other tools' files can end anywhere in a job */
         return;
-    }
-    if ((gap = gap_of_ranks(attempt, "lost_events", lost_events, draft)))
-        describe_loss(attempt, gap, false, draft);
-    if ((gap = gap_of_ranks(attempt, "untimed_calls", has_untimed_calls, draft)))
+    if ((gap = rw_gap_of_ranks(attempt, "untimed_calls", has_untimed_calls, draft)))
         describe_untimed(attempt, gap, draft);
-    if ((gap = gap_of_ranks(attempt, "ring_damaged", overwrote_rings, draft)))
+    if ((gap = rw_gap_of_ranks(attempt, "ring_damaged", overwrote_rings, draft)))
         gap->description = rw_draft_text(
             draft,
             "The rings of %s held junk, as after a stray write in the job's memory. The events "
             "that it destroyed cannot be counted, and the time around them is not judged.",
             ranks_of(gap).text);
-    if (model->ended && (gap = gap_of_ranks(attempt, "silent_ranks", rw_fell_silent, draft)))
+    if (model->ended && (gap = rw_gap_of_ranks(attempt, "silent_ranks", rw_fell_silent, draft)))
         gap->description = rw_draft_text(
             draft,
             "Reports from %s stopped early: an agent died or lost the coordinator. Later "
@@ -256,7 +238,7 @@ static void cover_ranks(const struct rw_model *model, const struct rw_attempt *a
             ranks_of(gap).text,
             command_has(model, "srun") ? " When Slurm kills a step, it kills the agents in it."
                                        : "");
-    if ((gap = gap_of_ranks(attempt, "unfinished_ranks", ended_early, draft)))
+    if ((gap = rw_gap_of_ranks(attempt, "unfinished_ranks", ended_early, draft)))
         describe_early_end(attempt, gap, draft);
 }
 

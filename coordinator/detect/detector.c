@@ -28,6 +28,20 @@ char *rw_say_culprits(struct rw_draft *draft, const Rw__Finding *finding)
                : rw_draft_text(draft, "%s (%zu hosts)", ranks.text, finding->n_hosts);
 }
 
+Rw__Gap *rw_gap_of_ranks(const struct rw_attempt *attempt, const char *kind,
+                         bool (*chosen)(const struct rw_rank *), struct rw_draft *draft)
+{
+    Rw__Gap *gap = NULL;
+    for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
+        if (!chosen(attempt->ranks[rank]))
+            continue;
+        if (!gap)
+            gap = rw_draft_gap(draft, kind, true, NULL);
+        RW_APPEND(draft, gap, ranks, (int32_t)rank);
+    }
+    return gap;
+}
+
 enum rw_severity rw_severity_of(double share)
 {
     static const double speedups[] = {[RW_MEDIUM] = 1.03, [RW_HIGH] = 1.15, [RW_CRITICAL] = 1.5};

@@ -79,4 +79,8 @@ void rw_blame(struct rw_draft *draft, Rw__Finding *finding, const struct rw_rank
 /* The finding's culprits, as "rank 3 (node05)" or "ranks 2-3 (2 hosts)". */
 char *rw_say_culprits(struct rw_draft *draft, const Rw__Finding *finding);
 
+/* A gap that lists the chosen ranks and still lacks its description, or NULL if there are none. */
+Rw__Gap *rw_gap_of_ranks(const struct rw_attempt *attempt, const char *kind,
+                         bool (*chosen)(const struct rw_rank *), struct rw_draft *draft);
+
 #endif

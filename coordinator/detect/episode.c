@@ -155,6 +155,14 @@ void rw_strongest_stretch(const double *values, double level, size_t *first, siz
     }
 }
 
+const char *rw_say_is(const struct rw_episodes *episodes, const struct rw_window *window,
+                      size_t count)
+{
+    if (rw_episodes_ongoing(episodes, window))
+        return count == 1 ? "is" : "are";
+    return count == 1 ? "was" : "were";
+}
+
 char *rw_say_when(struct rw_draft *draft, const struct rw_episodes *episodes,
                   const struct rw_window *window)
 {

@@ -62,6 +62,10 @@ bool rw_episodes_steady(const struct rw_episodes *episodes);
 /* The cost as a share of the time: the latest stretch's while it goes on, else the whole run's. */
 double rw_episodes_share(const struct rw_episodes *episodes, const struct rw_window *window);
 
+/* "is" or "are" while it goes on, else "was" or "were". */
+const char *rw_say_is(const struct rw_episodes *episodes, const struct rw_window *window,
+                      size_t count);
+
 /* "since step 12", or "between steps 12 and 40". */
 char *rw_say_when(struct rw_draft *draft, const struct rw_episodes *episodes,
                   const struct rw_window *window);

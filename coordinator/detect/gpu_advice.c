@@ -170,8 +170,10 @@ static bool is_fragmented(const struct rw_gpu *gpu)
 
 static bool lacks_times(const struct rw_rank *rank)
 {
+    if (!rank || !rank->enqueued || rank->device_calls)
+        return false;
     const struct rw_gpu *gpu = rw_gpu_of(rank);
-    return rank->enqueued && !rank->device_calls && !(gpu && gpu->collective_ns > 0);
+    return !(gpu && gpu->collective_ns > 0);
 }
 
 typedef RW_VECTOR(int32_t) rank_list;
@@ -225,13 +227,7 @@ static void advise_on_gpus(struct adviser *adviser)
 
 static void report_gaps(const struct rw_attempt *attempt, struct rw_draft *draft)
 {
-    Rw__Gap *gap = NULL;
-    for (uint32_t i = 0; i < attempt->world_size; i++) {
-        if (!attempt->ranks[i] || !lacks_times(attempt->ranks[i]))
-            continue;
-        gap = gap ? gap : rw_draft_gap(draft, "device_time", true, NULL);
-        RW_APPEND(draft, gap, ranks, (int32_t)i);
-    }
+    Rw__Gap *gap = rw_gap_of_ranks(attempt, "device_time", lacks_times, draft);
     if (gap)
         gap->description = rw_draft_text(
             draft,

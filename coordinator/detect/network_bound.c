@@ -6,7 +6,6 @@
 #include "stats.h"
 #include "words.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -183,12 +182,9 @@ static void report_finding(const struct network_bound *state, const struct rw_at
     finding->cause = rw_draft_text(draft, "%s", bandwidth ? "bandwidth" : "latency");
     RW_SET(finding, first_step, span->first_step);
     RW_SET(finding, last_step, span->last_step);
-    finding->title =
-        rw_episodes_ongoing(&state->episodes, &attempt->window)
-            ? rw_draft_text(draft, "the job is network-bound since step %" PRIu64, span->first_step)
-            : rw_draft_text(draft,
-                            "the job was network-bound between steps %" PRIu64 " and %" PRIu64,
-                            span->first_step, span->last_step);
+    finding->title = rw_draft_text(draft, "the job %s network-bound %s",
+                                   rw_say_is(&state->episodes, &attempt->window, 1),
+                                   rw_say_when(draft, &state->episodes, &attempt->window));
     finding->suggestion = rw_draft_text(
         draft, "%s", slow_link ? "see to the slow link first" : suggestion(bandwidth, one_host));
     rw_draft_metric(draft, finding, "transfer_s", span->cost_ns * per_step);

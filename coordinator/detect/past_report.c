@@ -4,7 +4,6 @@
 #include "straggler.h"
 #include "words.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -244,15 +243,13 @@ void rw_past_report_stragglers(const struct rw_past *past, const struct rw_price
         rw_blame(draft, finding, attempt->ranks[rise.risen.items[i]]);
     }
     if (finding) {
-        bool one = finding->n_ranks == 1,
-             ongoing = rw_episodes_ongoing(&past->episodes, &attempt->window);
+        bool one = finding->n_ranks == 1;
         finding->cause = rw_draft_text(draft, "%s", cause.name);
-        finding->title = rw_draft_text(draft, "%s %s %s %s", rw_say_culprits(draft, finding),
-                                       ongoing ? one ? "is" : "are"
-                                       : one   ? "was"
-                                               : "were",
-                                       one ? "a straggler" : "stragglers",
-                                       rw_say_when(draft, &past->episodes, &attempt->window));
+        finding->title =
+            rw_draft_text(draft, "%s %s %s %s", rw_say_culprits(draft, finding),
+                          rw_say_is(&past->episodes, &attempt->window, finding->n_ranks),
+                          one ? "a straggler" : "stragglers",
+                          rw_say_when(draft, &past->episodes, &attempt->window));
         finding->description = rw_draft_text(draft,
                                              "%s %s work between communication calls rose %s, "
                                              "while that of the other ranks stayed as it was. %s",
@@ -278,9 +275,9 @@ static void tell_slowdown(const struct rw_past *past, const struct rise *rise,
                           Rw__Finding *finding, struct rw_draft *draft)
 {
     finding->cause = rw_draft_text(draft, "%s", cause.name);
-    finding->title = rw_draft_text(draft, "the whole job %s slower %s",
-                                   rw_episodes_ongoing(&past->episodes, window) ? "is" : "was",
-                                   rw_say_when(draft, &past->episodes, window));
+    finding->title =
+        rw_draft_text(draft, "the whole job %s slower %s", rw_say_is(&past->episodes, window, 1),
+                      rw_say_when(draft, &past->episodes, window));
     finding->suggestion = rw_draft_text(draft, "%s", cause.suggestion);
     const char *where;
     if (is_network(rise)) {

@@ -3,7 +3,6 @@
 
 #include "detector.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -125,14 +124,10 @@ static Rw__Finding *add_finding(const struct rw_episodes *episodes, const struct
 }
 
 static char *say_title(struct rw_draft *draft, const struct rw_episodes *episodes,
-                       const struct rw_window *window, const char *subject, bool several)
+                       const struct rw_window *window, const char *subject, size_t count)
 {
-    const struct rw_span *span = &episodes->counted;
-    if (rw_episodes_ongoing(episodes, window))
-        return rw_draft_text(draft, "%s %s slow since step %" PRIu64, subject,
-                             several ? "are" : "is", span->first_step);
-    return rw_draft_text(draft, "%s %s slow between steps %" PRIu64 " and %" PRIu64, subject,
-                         several ? "were" : "was", span->first_step, span->last_step);
+    return rw_draft_text(draft, "%s %s slow %s", subject, rw_say_is(episodes, window, count),
+                         rw_say_when(draft, episodes, window));
 }
 
 static void report_named(const struct rw_slow_links *links, const struct rw_attempt *attempt,
@@ -168,8 +163,7 @@ static void report_named(const struct rw_slow_links *links, const struct rw_atte
         finding->n_hosts > 1 ? rw_draft_text(draft, "the links of %zu hosts", finding->n_hosts)
         : own->link ? rw_draft_text(draft, "the link of %s (%s)", host->name, own->link->name)
                     : rw_draft_text(draft, "a link of %s", host->name);
-    finding->title =
-        say_title(draft, &links->named, &attempt->window, subject, finding->n_hosts > 1);
+    finding->title = say_title(draft, &links->named, &attempt->window, subject, finding->n_hosts);
     finding->location = rw_draft_text(draft, "%s", own->link ? own->link->name : links->route);
     finding->description = rw_draft_text(draft, "%s%s", evidence, finding->description);
     finding->suggestion = say_what_to_try(draft, host, own);
@@ -187,7 +181,7 @@ static void report_nameless(const struct rw_slow_links *links, const struct rw_a
     Rw__Finding *finding = add_finding(&links->nameless, &attempt->window, draft);
     finding->title =
         rw_draft_text(draft, "%s; cannot tell whose",
-                      say_title(draft, &links->nameless, &attempt->window, "a link", false));
+                      say_title(draft, &links->nameless, &attempt->window, "a link", 1));
     const char *evidence;
     if (doubt->route) {
         finding->location = rw_draft_text(draft, "%s", doubt->route);

@@ -6,7 +6,6 @@
 #include "trial.h"
 #include "words.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -247,11 +246,10 @@ static char *say_title(const struct docket *docket, const struct culprit *culpri
                           ? rw_draft_text(draft, "all of host %s (%s)", culprit->lead->host,
                                           rw_say_ranks(finding->ranks, finding->n_ranks).text)
                           : rw_say_culprits(draft, finding);
-    return rw_draft_text(draft, "%s %s a straggler%s %s%s%s", who,
-                         rw_episodes_ongoing(episodes, &docket->attempt->window) ? "is" : "was",
-                         how, rw_say_when(draft, episodes, &docket->attempt->window),
-                         finding->location ? ", in " : "",
-                         finding->location ? finding->location : "");
+    return rw_draft_text(
+        draft, "%s %s a straggler%s %s%s%s", who, rw_say_is(episodes, &docket->attempt->window, 1),
+        how, rw_say_when(draft, episodes, &docket->attempt->window),
+        finding->location ? ", in " : "", finding->location ? finding->location : "");
 }
 
 static void blame_the_batches(const struct culprit *culprit, double load, const char *comparison,
