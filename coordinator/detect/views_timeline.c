@@ -24,8 +24,8 @@
 #define LATECOMERS (1U << 16)
 
 struct rw_trail {
-    struct rw_span *spans; /* a ring */
-    uint64_t count;        /* that were ever in it */
+    struct rw_trail_span *spans; /* a ring */
+    uint64_t count;              /* that were ever in it */
     int64_t end_ns;
     float longest_wait_ns; /* in the latest span */
 };
@@ -99,14 +99,14 @@ void rw_trails_add(struct rw_trails *trails, const struct rw_attempt *attempt,
 
     int64_t period_ns = attempt->steps.pattern.period_ns;
     int64_t spans = rw_min(STEP_SPANS, trails->length / TRAIL_STEPS);
-    struct rw_span *span = &trail->spans[(trail->count - 1) & (trails->length - 1)];
+    struct rw_trail_span *span = &trail->spans[(trail->count - 1) & (trails->length - 1)];
     bool merges = trail->count && period_ns && trail->end_ns == passage->work_ns &&
                   span->calls < UINT16_MAX &&
                   (double)(passage->end_ns - span->begin_ns) * (double)spans <
                       (double)rw_max(period_ns, SHORTEST_SCENE_NS);
     if (!merges) {
         span = &trail->spans[trail->count++ & (trails->length - 1)];
-        *span = (struct rw_span){.begin_ns = passage->work_ns, .known = true};
+        *span = (struct rw_trail_span){.begin_ns = passage->work_ns, .known = true};
         trail->longest_wait_ns = -1;
     }
     float wait_ns = (float)(passage->ready_ns - passage->begin_ns);
@@ -149,7 +149,7 @@ static void take_lane(struct rw_scene *scene, const struct rw_trails *trails, in
     const struct rw_trail *trail = &trails->ranks[rank];
     size_t before = scene->spans.count;
     for (uint64_t i = oldest_of(trails, trail); i < trail->count; i++) {
-        struct rw_span span = trail->spans[i & (trails->length - 1)];
+        struct rw_trail_span span = trail->spans[i & (trails->length - 1)];
         double length_ns = (double)span.work_ns + span.wait_ns + span.rest_ns;
         if (span.begin_ns >= scene->end_ns)
             break;
@@ -192,12 +192,12 @@ static uint32_t tick_of(const struct rw_scene *scene, double ns)
 }
 
 static Rw__Lane *report_lane(const struct rw_scene *scene, struct rw_scene_lane lane,
-                             const struct rw_span *spans, struct rw_draft *draft)
+                             const struct rw_trail_span *spans, struct rw_draft *draft)
 {
     Rw__Lane *out = rw_draft_message(draft, &rw__lane__descriptor);
     out->rank = lane.rank;
     uint32_t end = 0;
-    for (const struct rw_span *span = spans; span < spans + lane.count; span++) {
+    for (const struct rw_trail_span *span = spans; span < spans + lane.count; span++) {
         double at_ns = (double)(span->begin_ns - scene->begin_ns);
         uint32_t begin = tick_of(scene, at_ns), entry = tick_of(scene, at_ns + span->work_ns);
         uint32_t ready = tick_of(scene, at_ns + span->work_ns + span->wait_ns);
@@ -227,7 +227,7 @@ Rw__Timeline *rw_scene_report(const struct rw_scene *scene, struct rw_draft *dra
     for (int op = 0; op < RW_OP_COUNT; op++)
         RW_APPEND(draft, out, ops,
                   rw_draft_text(draft, "%s", op == RW_OP_NONE ? "poll" : rw_ops[op].name));
-    const struct rw_span *spans = scene->spans.items;
+    const struct rw_trail_span *spans = scene->spans.items;
     for (size_t i = 0; i < scene->lanes.count; spans += scene->lanes.items[i++].count)
         RW_APPEND(draft, out, lanes, report_lane(scene, scene->lanes.items[i], spans, draft));
     return out;

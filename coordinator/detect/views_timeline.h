@@ -6,7 +6,7 @@
 #include "draft.h"
 
 /* Work and then a call, or several that were too short to draw apart. */
-struct rw_span {
+struct rw_trail_span {
     int64_t begin_ns;
     float work_ns;
     float wait_ns;
@@ -40,7 +40,7 @@ struct rw_scene {
     uint64_t first_step;
     uint64_t steps; /* 0 if it is no slice */
     RW_VECTOR(struct rw_scene_lane) lanes;
-    RW_VECTOR(struct rw_span) spans; /* lane after lane */
+    RW_VECTOR(struct rw_trail_span) spans; /* lane after lane */
 };
 
 void rw_trails_add(struct rw_trails *trails, const struct rw_attempt *attempt,

@@ -23,14 +23,14 @@ void rw_graph_add(struct rw_wait_graph *graph, uint32_t waiter, uint32_t awaited
 }
 
 const struct rw_edge *rw_graph_next(const struct rw_wait_graph *graph, uint32_t node,
-                                    enum rw_way way, const struct rw_edge *after)
+                                    enum rw_graph_way way, const struct rw_edge *after)
 {
     uint32_t next = after ? after->next[way] : graph->first[node][way];
     return next ? &graph->edges.items[next - 1] : NULL;
 }
 
 /* Leaves the set in `queue`, the farthest last, and returns its size. */
-static uint32_t walk(const struct rw_wait_graph *graph, enum rw_way way, unsigned marks,
+static uint32_t walk(const struct rw_wait_graph *graph, enum rw_graph_way way, unsigned marks,
                      bool *nodes, uint32_t *queue)
 {
     uint32_t count = 0;
@@ -49,7 +49,7 @@ static uint32_t walk(const struct rw_wait_graph *graph, enum rw_way way, unsigne
     return count;
 }
 
-void rw_graph_spread(const struct rw_wait_graph *graph, enum rw_way way, unsigned marks,
+void rw_graph_spread(const struct rw_wait_graph *graph, enum rw_graph_way way, unsigned marks,
                      bool *nodes)
 {
     uint32_t *queue = rw_calloc(graph->size, sizeof(*queue));

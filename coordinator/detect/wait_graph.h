@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum rw_way {
+enum rw_graph_way {
     RW_DOWN, /* to those that are waited for */
     RW_UP,
 };
@@ -29,10 +29,10 @@ void rw_graph_add(struct rw_wait_graph *graph, uint32_t waiter, uint32_t awaited
 
 /* The edges that leave a node: `after` is NULL for the first, and NULL follows the last. */
 const struct rw_edge *rw_graph_next(const struct rw_wait_graph *graph, uint32_t node,
-                                    enum rw_way way, const struct rw_edge *after);
+                                    enum rw_graph_way way, const struct rw_edge *after);
 
 /* Adds to the set `nodes` all that it leads to over edges that have all of `marks`. */
-void rw_graph_spread(const struct rw_wait_graph *graph, enum rw_way way, unsigned marks,
+void rw_graph_spread(const struct rw_wait_graph *graph, enum rw_graph_way way, unsigned marks,
                      bool *nodes);
 
 /* Makes `knot` a set that `start` leads down to, whose nodes all lead to each other and no further.
