@@ -4,8 +4,8 @@
 
 #include "hang_moment.h"
 
-/* hang_live.c and hang_watch.c: when to judge, and what to keep. The functions are those of a
- * detector. */
+/* hang_watch.c and hang_watch_report.c: when to judge, and what to keep. The functions are those of
+ * a detector. */
 struct rw_watch *rw_watch_create(const struct rw_attempt *attempt);
 void rw_watch_destroy(void *state);
 void rw_watch_arrived(void *state, const struct rw_attempt *attempt,
