@@ -1,5 +1,6 @@
-/* What the files of the hang detector share. hang.c decides, and hang_report.c finds the words.
- * Sets are arrays of bool by rank, or by node of the graph. */
+/* What the files of the hang detector share. hang_dumps.c judges dumps, hang_verdict.c a running
+ * job, and hang_report.c finds the words. Sets are arrays of bool by rank, or by node of the graph.
+ */
 #ifndef RW_HANG_H
 #define RW_HANG_H
 
@@ -13,6 +14,9 @@ struct rw_hang {
     struct rw_waits waits;
 };
 
+/* For an attempt that has standings. */
+void rw_judge_dumps(const struct rw_attempt *attempt, struct rw_draft *draft);
+
 /* The node of a wait that the rank is absent from, or 0. */
 uint32_t rw_held_up_by(const struct rw_waits *waits, uint32_t rank);
 
@@ -25,7 +29,9 @@ bool rw_report_desyncs(struct rw_hang *hang, bool *involved);
 
 /* An empty set with room for every node, which lasts as long as the draft. */
 bool *rw_hang_set(const struct rw_hang *hang);
+bool *rw_with_plight(const struct rw_hang *hang, enum rw_plight plight);
 uint32_t rw_hang_count(const struct rw_hang *hang, const bool *ranks);
+uint32_t rw_hang_first(const struct rw_hang *hang, const bool *nodes);
 struct rw_words rw_say_set(const struct rw_hang *hang, const bool *ranks);
 
 /* A critical finding that blames the set. */
@@ -41,7 +47,6 @@ bool rw_add_awaited(const struct rw_hang *hang, uint32_t node, bool *ranks);
 /* "all_reduce 12 of group 3" or "send to rank 4 in group 3". */
 char *rw_say_call(struct rw_draft *draft, const struct rw_operation *operation, const char *group,
                   bool live);
-char *rw_say_operation(const struct rw_hang *hang, struct rw_guest guest);
 /* "ranks 0-2 wait in all_reduce 12 of group 3 (train.py:88) for rank 3". */
 char *rw_say_wait(const struct rw_hang *hang, uint32_t node);
 char *rw_capital(char *text);
@@ -57,5 +62,8 @@ void rw_tell_culprits(const struct rw_hang *hang, Rw__Finding *finding, const bo
 void rw_report_culprits(const struct rw_hang *hang, const bool *culprits, enum rw_plight plight);
 void rw_report_deadlock(const struct rw_hang *hang, const bool *knot, const bool *culprits);
 void rw_report_vanished(const struct rw_hang *hang, uint32_t node, const bool *suspects);
+
+/* For a rank whose GPU has stopped. */
+extern const char rw_gpu_suggestion[];
 
 #endif

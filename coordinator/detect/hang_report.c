@@ -7,19 +7,9 @@
 #define MAX_WAITS_TOLD 4
 #define MAX_WAITS_LISTED 16
 
-bool *rw_hang_set(const struct rw_hang *hang)
-{
-    size_t bytes = hang->waits.graph.size * sizeof(bool);
-    return memset(rw_arena_alloc(&hang->draft->arena, bytes), 0, bytes);
-}
-
-uint32_t rw_hang_count(const struct rw_hang *hang, const bool *ranks)
-{
-    uint32_t count = 0;
-    for (uint32_t rank = 0; rank < hang->waits.world_size; rank++)
-        count += ranks[rank];
-    return count;
-}
+const char rw_gpu_suggestion[] = "look for CUDA errors in its log and for Xid messages in its "
+                                 "host's dmesg; if the GPU is sound, "
+                                 "look for a kernel that never ends";
 
 struct rw_words rw_say_set(const struct rw_hang *hang, const bool *ranks)
 {
@@ -114,7 +104,7 @@ char *rw_say_call(struct rw_draft *draft, const struct rw_operation *operation, 
                          group);
 }
 
-char *rw_say_operation(const struct rw_hang *hang, struct rw_guest guest)
+static char *say_operation(const struct rw_hang *hang, struct rw_guest guest)
 {
     const struct rw_meetings *meetings = &hang->waits.meetings;
     return rw_say_call(hang->draft, guest.operation,
@@ -125,7 +115,7 @@ char *rw_say_operation(const struct rw_hang *hang, struct rw_guest guest)
 static char *say_placed(const struct rw_hang *hang, struct rw_guest guest)
 {
     const char *place = guest.operation->place;
-    return rw_draft_text(hang->draft, "%s%s%s", rw_say_operation(hang, guest), *place ? " at " : "",
+    return rw_draft_text(hang->draft, "%s%s%s", say_operation(hang, guest), *place ? " at " : "",
                          place);
 }
 
@@ -233,7 +223,7 @@ static void locate(const struct rw_hang *hang, Rw__Finding *finding, struct rw_g
 {
     finding->location = *guest.operation->place
                             ? rw_draft_text(hang->draft, "%s", guest.operation->place)
-                            : rw_say_operation(hang, guest);
+                            : say_operation(hang, guest);
 }
 
 static char *say_plight(const struct rw_hang *hang, int32_t rank, bool several)
@@ -291,8 +281,7 @@ void rw_report_culprits(const struct rw_hang *hang, const bool *culprits, enum r
         absent ? "see in its log or stack (py-spy dump) what it did instead: it may have failed, "
                  "taken another branch, or be stuck in data loading, I/O or a call that is not "
                  "recorded, such as gloo's send and recv"
-               : "look for CUDA errors in its log and for Xid messages in its host's dmesg; if the "
-                 "GPU is sound, look for a kernel that never ends");
+               : rw_gpu_suggestion);
 }
 
 void rw_report_deadlock(const struct rw_hang *hang, const bool *knot, const bool *culprits)

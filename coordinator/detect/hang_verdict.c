@@ -47,8 +47,7 @@ static const char *suggest(const Rw__Finding *finding, bool on_gpu)
     if (culprit->state && strcmp(culprit->state, "stopped") == 0)
         return "find out what stopped it, such as a user's signal or the scheduler";
     return on_gpu
-               ? "look for CUDA errors in its log and for Xid messages in its host's dmesg; if "
-                 "the GPU is sound, look for a kernel that never ends"
+               ? rw_gpu_suggestion
                : "look on its host for a debugger, a frozen cgroup, a signal handler that blocks "
                  "or a failed network link";
 }
@@ -106,10 +105,7 @@ static bool *awaited(const struct rw_moment *moment, enum rw_plight plight)
 
 static bool *waiting(const struct rw_moment *moment)
 {
-    bool *ranks = rw_hang_set(&moment->hang);
-    for (uint32_t rank = 0; rank < size_of(moment); rank++)
-        ranks[rank] = plight_of(moment, rank) == RW_WAITING;
-    return ranks;
+    return rw_with_plight(&moment->hang, RW_WAITING);
 }
 
 static bool *posing(const struct rw_moment *moment, enum rw_pose pose)

@@ -33,8 +33,8 @@ struct rw_meetings {
     struct rw_circle *circles;           /* as the parties */
     RW_VECTOR(struct rw_meeting *) list; /* in the order of first mention */
     struct rw_map index;
-    bool
-        *behind; /* by rank: others have finished what it has not entered, so its standing is old */
+    /* By rank: others have finished what it has not entered, so its standing is old. */
+    bool *behind;
 };
 
 void rw_meetings_build(struct rw_meetings *meetings, const struct rw_standings *standings);
