@@ -1,29 +1,14 @@
 /* Finds a host or group that moves data slower than its like. A few times a second it hears the
- * witnesses. The job's own transfer times then tell since when, and the cost. */
+ * witnesses, and blames the hosts that they keep naming. */
 #include "slow_link.h"
 
 #include "detector.h"
-#include "stats.h"
+#include "slow_link_ledger.h"
 
 #include <math.h>
-#include <string.h>
 
-/* Agents sample every 200 ms. The slices are for rw_episodes_ongoing(), which allows that lag. */
+/* Agents sample every 200 ms. */
 #define LOOK_NS 2e8
-#define LOOK_SLICES 48
-
-/* The witnesses lag behind a fault's start by about a second, which can be 250 slices. */
-#define HISTORY 1024
-
-/* The present transfer is the median of at least this many slices. */
-#define RECENT 5
-
-/* The normal one is that of the slices before the fault. */
-#define FEWEST_NORMAL 4
-#define MOST_NORMAL 64
-
-/* Over its lower quartile, by which the transfer has clearly risen. */
-#define RISEN 1.5
 
 /* How long a witness must say the same. A limit or a speed is no matter of chance. */
 static const double patience_ns[RW_WITNESSES] = {[RW_BY_TCP] = 4e8,
@@ -33,32 +18,12 @@ static const double patience_ns[RW_WITNESSES] = {[RW_BY_TCP] = 4e8,
                                                  [RW_BY_PROBES] = 1e9};
 #define DOUBT_NS 1e9
 
-struct moment {
-    uint64_t number;
-    uint64_t first_step;
-    uint64_t steps;
-    int64_t end_ns;
-    double ns;
-    double transfer_ns; /* a step, on the host that has the most; or NaN */
-};
-
-/* The job at one look. Times are for a step. */
-struct present {
-    double elapsed_ns; /* since the last */
-    double step_ns;
-    double transfer_ns;
-    double usual_ns;
-    struct rw_transfer transfer;
-};
-
 struct slow_link {
     struct rw_slow_links links;
     struct rw_routes routes;
-    RW_VECTOR(struct moment) history;
-    size_t fresh; /* of its moments, since the last look */
+    struct rw_ledger ledger;
     uint64_t looks;
-    struct present before;         /* at the last look */
-    double normal_ns;              /* the transfer of a step before the fault, or NaN */
+    struct rw_look before;         /* at the last look */
     struct rw_episodes *continued; /* by the last look, or NULL */
     struct rw_suspicion charged;   /* and for what */
 };
@@ -82,7 +47,7 @@ static void remember(struct slow_link *state, const struct rw_attempt *attempt,
             own->queued += cell->gpu.communicates ? 0 : cell->cpu.queued;
         }
     }
-    double most_ns = NAN, steps = (double)rw_max(1, (int64_t)slice->steps);
+    double most_ns = NAN;
     for (size_t i = 0; i < hosts->list.count; i++) {
         if (sums[i].ranks > 0)
             most_ns = fmax(most_ns, sums[i].transfer_ns / sums[i].ranks);
@@ -90,61 +55,8 @@ static void remember(struct slow_link *state, const struct rw_attempt *attempt,
             hosts->list.items[i]->crowded = sums[i].queued > RW_CROWDED * sums[i].sampled;
     }
     free(sums);
-    if (state->history.count == HISTORY) {
-        state->history.count /= 2;
-        memmove(state->history.items, state->history.items + HISTORY / 2,
-                HISTORY / 2 * sizeof(struct moment));
-    }
-    RW_PUSH(state->history, (struct moment){slice->number, slice->first_step, (uint64_t)steps,
-                                            slice->end_ns, rw_slice_ns(slice), most_ns / steps});
-    state->fresh++;
-    hosts->step_ns = rw_slice_ns(slice) / steps;
-}
-
-static double transfer_quantile(const struct slow_link *state, size_t first, size_t end,
-                                double quantile)
-{
-    double values[HISTORY];
-    size_t count = 0;
-    for (size_t i = first; i < end; i++)
-        if (!isnan(state->history.items[i].transfer_ns))
-            values[count++] = state->history.items[i].transfer_ns;
-    return rw_quantile(values, count, quantile);
-}
-
-static double transfer_before(const struct slow_link *state, size_t end)
-{
-    return end < FEWEST_NORMAL
-               ? NAN
-               : transfer_quantile(state, end > MOST_NORMAL ? end - MOST_NORMAL : 0, end, 0.5);
-}
-
-static double fresh_ns(const struct slow_link *state)
-{
-    double ns = 0;
-    for (size_t i = state->history.count - state->fresh; i < state->history.count; i++)
-        ns += state->history.items[i].ns;
-    return ns;
-}
-
-static struct present measure(const struct slow_link *state)
-{
-    size_t end = state->history.count, count = state->fresh > RECENT ? state->fresh : RECENT;
-    double steps_ns[LOOK_SLICES];
-    for (size_t i = 0; i < count; i++) {
-        const struct moment *moment = &state->history.items[end - count + i];
-        steps_ns[i] = moment->ns / (double)moment->steps;
-    }
-    struct present now = {.elapsed_ns = fresh_ns(state),
-                          .step_ns = rw_median(steps_ns, count),
-                          .transfer_ns = transfer_quantile(state, end - count, end, 0.5),
-                          .usual_ns = isnan(state->normal_ns)
-                                          ? transfer_quantile(state, 0, end, 0.25)
-                                          : state->normal_ns};
-    now.transfer.share = now.transfer_ns > 0 ? fmin(1, now.transfer_ns / now.step_ns) : 0;
-    if (now.transfer_ns >= RISEN * now.usual_ns)
-        now.transfer.rise = now.transfer.share * (1 - now.usual_ns / now.transfer_ns);
-    return now;
+    rw_ledger_add(&state->ledger, slice, most_ns);
+    hosts->step_ns = rw_slice_ns(slice) / (double)rw_max(1, (int64_t)slice->steps);
 }
 
 /* Returns whether the suspicion has now lasted for `needed_ns`, and so for two looks if that is
@@ -158,95 +70,17 @@ static bool persists(const struct slow_link *state, struct rw_link_culprit *culp
     return culprit->suspected_ns >= needed_ns;
 }
 
-/* The transfer of a step above which it counts as slowed, or NaN if the fault is over. A limit that
- * is `certain` is not over for as long as it is seen. */
-static double threshold_ns(const struct slow_link *state, const struct rw_episodes *episodes,
-                           const struct present *now, double lost_ns, bool certain)
-{
-    if (!isnan(state->normal_ns))
-        return now->transfer_ns - state->normal_ns >= RW_LEAST_LINK_COST * now->step_ns
-                   ? (now->transfer_ns + state->normal_ns) / 2
-                   : NAN;
-    const struct rw_span *span = episodes->counted.steps ? &episodes->counted : &episodes->current;
-    if (span->steps) {
-        double half_ns =
-            (span->sums[RW_LINK_TRANSFER_NS] - span->cost_ns / 2) / (double)span->steps;
-        return now->transfer_ns >= half_ns || certain
-                   ? fmin(half_ns, now->transfer_ns - lost_ns / 2)
-                   : NAN;
-    }
-    /* A witness can overrate the loss, but a small rise is not this fault's. */
-    double rise_ns = now->transfer.rise * now->step_ns;
-    return now->transfer_ns - (rise_ns >= lost_ns / 4 ? rise_ns : lost_ns) / 2;
-}
-
-/* Samples are ahead of slices, so a witness can speak while the latest slices still show only
- * noise. A start that does not count yet is taken back if the fault proves to be far above it. */
-static void drop_false_start(const struct slow_link *state, struct rw_episodes *episodes,
-                             double level_ns)
-{
-    const struct rw_span *current = &episodes->current;
-    for (size_t i = 0; !episodes->counted.steps && current->steps && i < state->history.count;
-         i++) {
-        const struct moment *moment = &state->history.items[i];
-        if (moment->number == current->first_slice && RISEN * moment->transfer_ns < level_ns)
-            episodes->current = (struct rw_span){0};
-    }
-}
-
-/* Adds the slowed slices to the episodes, and returns whether there were any. */
-static bool charge(struct slow_link *state, struct rw_episodes *episodes, const struct present *now,
+static bool charge(struct slow_link *state, struct rw_episodes *episodes, const struct rw_look *now,
                    const struct rw_suspicion *suspicion)
 {
-    const struct moment *moments = state->history.items;
-    size_t first = 0, end = state->history.count;
-    while (first < end && moments[first].end_ns < suspicion->since_ns)
-        first++;
-    bool begins = !episodes->counted.steps && !episodes->current.steps;
-    /* Where steps are long, a witness can speak before their median has followed. */
-    if (begins && moments[end - 1].transfer_ns >= RISEN * now->transfer_ns)
+    if (!rw_ledger_charge(&state->ledger, episodes, now, suspicion))
         return false;
-    if (begins && isnan(state->normal_ns))
-        state->normal_ns = transfer_before(state, first);
-    double lost_ns = fmin(suspicion->lost * now->step_ns, now->transfer_ns);
-    bool certain = suspicion->witness == RW_BY_LIMIT || suspicion->witness == RW_BY_SPEED;
-    double level_ns = threshold_ns(state, episodes, now, lost_ns, certain), values[HISTORY];
-    if (!(level_ns > 0))
-        return false;
-    drop_false_start(state, episodes, level_ns);
-    for (size_t i = first; i < end; i++) {
-        values[i] = moments[i].transfer_ns;
-        first += moments[i].number < episodes->counted.end_slice ||
-                 moments[i].number < episodes->current.end_slice;
-    }
-    rw_strongest_stretch(values, level_ns, &first, &end);
-    if (first >= end)
-        return false;
-    if (begins && isnan(state->normal_ns) && transfer_before(state, first) < level_ns)
-        state->normal_ns = transfer_before(state, first);
-    bool priced = !isnan(state->normal_ns) || suspicion->witness == RW_BY_ROUTES;
-    uint64_t next = rw_episodes_begin(episodes, moments[first].number);
-    for (const struct moment *moment = moments + first; moment < moments + end; moment++) {
-        if (moment->number < next || isnan(moment->transfer_ns))
-            continue;
-        double cost_ns = isnan(state->normal_ns) ? moment->transfer_ns * lost_ns / now->transfer_ns
-                                                 : fmax(0, moment->transfer_ns - state->normal_ns);
-        struct rw_slice slice = {.number = moment->number,
-                                 .end_ns = (int64_t)moment->ns,
-                                 .first_step = moment->first_step,
-                                 .steps = moment->steps};
-        double steps = (double)moment->steps;
-        rw_episodes_add(
-            episodes, &slice, cost_ns * steps,
-            (double[RW_EPISODE_SUMS]){[RW_LINK_TRANSFER_NS] = moment->transfer_ns * steps,
-                                      [RW_LINK_PRICED_NS] = priced ? moment->ns : 0});
-    }
     state->continued = episodes;
     state->charged = *suspicion;
     return true;
 }
 
-static void blame(struct slow_link *state, const struct present *now,
+static void blame(struct slow_link *state, const struct rw_look *now,
                   const struct rw_slow_route *route, struct rw_suspicion *suspicions)
 {
     struct rw_slow_links *links = &state->links;
@@ -285,7 +119,7 @@ static void blame(struct slow_link *state, const struct present *now,
     }
 }
 
-static void judge(struct slow_link *state, const struct present *now,
+static void judge(struct slow_link *state, const struct rw_look *now,
                   const struct rw_slow_route *route)
 {
     struct rw_slow_links *links = &state->links;
@@ -306,7 +140,7 @@ static void judge(struct slow_link *state, const struct present *now,
 static void look(struct slow_link *state)
 {
     struct rw_slow_links *links = &state->links;
-    struct present now = measure(state);
+    struct rw_look now = rw_ledger_look(&state->ledger);
     struct rw_slow_route route = rw_judge_routes(&state->routes, &links->hosts, now.elapsed_ns);
     /* Several ranks can wait for the same slow message. */
     if (route.suspicion.witness)
@@ -316,7 +150,6 @@ static void look(struct slow_link *state)
     struct rw_episodes *continued = state->continued;
     state->continued = NULL;
     state->looks++;
-    state->fresh = 0;
     links->heavy_ns += now.transfer.share >= RW_HEAVY_TRANSFER ? now.elapsed_ns : 0;
     if (now.transfer.share >= RW_LEAST_LINK_COST)
         judge(state, &now, &route);
@@ -336,10 +169,11 @@ static bool observe(void *pointer, const struct rw_attempt *attempt)
         return false;
     if (!attempt->finished)
         remember(state, attempt, &window->slices[window->count - 1]);
-    if (!attempt->finished && state->fresh < LOOK_SLICES && fresh_ns(state) < LOOK_NS)
+    if (!attempt->finished && state->ledger.fresh < RW_LOOK_SLICES &&
+        rw_ledger_fresh_ns(&state->ledger) < LOOK_NS)
         return false;
     rw_net_hosts_weigh(&state->links.hosts);
-    if (state->history.count >= RW_FEWEST_SLICES)
+    if (state->ledger.history.count >= RW_FEWEST_SLICES)
         look(state);
     bool named = rw_episodes_settle(&state->links.named, window, attempt->finished);
     return rw_episodes_settle(&state->links.nameless, window, attempt->finished) || named;
@@ -376,7 +210,7 @@ static void *create(const struct rw_attempt *attempt)
 {
     struct slow_link *state = rw_calloc(1, sizeof(*state));
     state->links.hosts.of_rank = rw_calloc(attempt->world_size, sizeof(struct rw_net_host *));
-    state->normal_ns = NAN;
+    state->ledger.normal_ns = NAN;
     return state;
 }
 
@@ -386,7 +220,7 @@ static void destroy(void *pointer)
     rw_net_hosts_clear(&state->links.hosts);
     rw_routes_clear(&state->routes);
     free(state->links.culprits.items);
-    free(state->history.items);
+    free(state->ledger.history.items);
     free(state);
 }
 

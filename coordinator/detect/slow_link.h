@@ -1,5 +1,5 @@
 /* The parts of the slow_link detector. Witnesses say which hosts' links are slow at the moment, and
- * slow_link.c works out since when and at what cost. Shares are those of the time. */
+ * the ledger since when and at what cost. Shares are those of the time. */
 #ifndef RW_SLOW_LINK_H
 #define RW_SLOW_LINK_H
 
