@@ -12,16 +12,16 @@
 
 #define NAME_BYTES 100
 
-static const struct rw_cause throttle = {"gpu_throttle", "Its GPU is throttled.",
-                                         "look at that GPU's temperature, power limit and clock "
-                                         "settings (nvidia-smi -q -d PERFORMANCE), "
-                                         "and at its host's cooling",
-                                         false};
+static const struct rw_cause throttle = {
+    "gpu_throttle", "Its GPU is throttled.",
+    "look at that GPU's temperature, power limit and clock settings (nvidia-smi -q -d "
+    "PERFORMANCE), and at its host's cooling",
+    false};
 static const struct rw_cause kernels = {
     "compute", "Its GPU spends the extra time in kernels: it has more to do, or is slower.",
     "check that it has the same share of the work as its peers, and that nothing else uses its "
-    "GPU; "
-    "then run again with it on another GPU, and suspect the GPU only if the slowness stays there",
+    "GPU; then run again with it on another GPU, and suspect the GPU only if the slowness stays "
+    "there",
     false};
 static const struct rw_cause late_host = {
     "unknown", "Its GPU runs no kernel in the extra time: it waits for its host, or for copies.",
@@ -31,8 +31,7 @@ static const struct rw_cause late_host = {
 static const struct rw_cause unseen = {
     "unknown", "Its kernels were not seen, so it is not known whether its GPU or its host is slow.",
     "run again with this rank on another GPU: if the GPU stays slow, suspect it or its host; if "
-    "the "
-    "rank does, look at its share of the work",
+    "the rank does, look at its share of the work",
     false};
 
 static bool has_kernels(const struct rw_span *span)

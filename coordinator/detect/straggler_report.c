@@ -1,7 +1,7 @@
 /* Puts the straggler detector's evidence into words. */
 #include "straggler.h"
 
-#include "stats.h"
+#include "straggler_docket.h"
 #include "straggler_gpu.h"
 #include "trial.h"
 #include "words.h"
@@ -23,9 +23,6 @@
 
 /* Times what varying work costs a step. */
 #define BEYOND_CHANCE 5.0
-
-/* Each price takes a few replays. The worst culprits come first. */
-#define MAX_PRICED 8
 
 static const struct rw_cause loading = {
     "data_loading", "It waits for its batches, or takes long to prepare them.",
@@ -108,25 +105,6 @@ static void report_core(const struct rw_span *span, int32_t rank, struct rw_draf
     RW_APPEND(draft, gap, ranks, rank);
 }
 
-/* One rank, or all of a host's. */
-struct culprit {
-    const struct rw_rank *lead; /* the worst */
-    const struct rw_suspect *suspect;
-    const struct rw_span *span;
-    RW_VECTOR(int32_t) ranks;
-    size_t on_host;
-};
-
-struct docket {
-    const struct rw_straggler *state;
-    const struct rw_pricer *pricer;
-    const struct rw_attempt *attempt;
-    struct rw_draft *draft;
-    const bool *named; /* all culprits */
-    size_t count;      /* of findings that there will be */
-    size_t priced;
-};
-
 static double load_of(const struct rw_rank *rank)
 {
     const struct rw_rank_steps *steps = &rank->steps;
@@ -134,7 +112,7 @@ static double load_of(const struct rw_rank *rank)
 }
 
 /* Its tokens or samples in a step over its peers', or NaN. */
-static double load_ratio(const struct docket *docket, const struct culprit *culprit)
+static double load_ratio(const struct rw_docket *docket, const struct rw_culprit *culprit)
 {
     double sum = 0, peers = 0;
     for (uint32_t i = 0; load_of(culprit->lead) > 0 && i < docket->attempt->world_size; i++) {
@@ -148,59 +126,8 @@ static double load_ratio(const struct docket *docket, const struct culprit *culp
     return load_of(culprit->lead) / (sum / peers);
 }
 
-/* With several culprits, each costs what it would if it were the only one: fixing one of two that
- * are equally slow gains nothing, yet both are faults. Returns a sentence on that, or nothing. */
-static const char *price(struct docket *docket, const struct culprit *culprit, double held,
-                         Rw__Finding *finding)
-{
-    if (docket->priced++ >= MAX_PRICED)
-        return "";
-    const struct rw_pricer *pricer = docket->pricer;
-    const struct rw_episodes *episodes = &culprit->suspect->episodes;
-    const struct rw_window *window = &docket->attempt->window;
-    size_t size = docket->attempt->world_size;
-    bool *own = rw_calloc(2, size), *others = memcpy(own + size, docket->named, size);
-    for (size_t i = 0; i < culprit->ranks.count; i++) {
-        own[culprit->ranks.items[i]] = true;
-        others[culprit->ranks.items[i]] = false;
-    }
-    struct rw_scope scope = rw_scope_of(episodes, window);
-    scope.ranks = own;
-    struct rw_outcome without = rw_replay_with(
-        pricer, scope, &(struct rw_what_if){.culprits = docket->named, .fixed = own});
-    double alone = rw_replay_with(pricer, scope, NULL).ns / without.ns, speedup = alone;
-    if (docket->count > 1)
-        speedup =
-            rw_replay_with(pricer, scope,
-                           &(struct rw_what_if){.culprits = docket->named, .fixed = others})
-                .ns /
-            rw_replay_with(pricer, scope,
-                           &(struct rw_what_if){.culprits = docket->named, .fixed = docket->named})
-                .ns;
-    free(own);
-
-    const struct rw_span *span =
-        rw_episodes_ongoing(episodes, window) ? rw_episodes_latest(episodes) : culprit->span;
-    if (!(without.lost >=
-          EXPLAINS * held * span->cost_ns / (double)(span->end_ns - span->begin_ns)))
-        return "";
-    if (!rw_episodes_ongoing(episodes, window)) {
-        rw_draft_metric(docket->draft, finding, "speedup_while_slow", speedup);
-        double share = rw_episodes_steady(episodes)
-                           ? span->ns / (double)window->total_ns
-                           : held * rw_episodes_share(episodes, window) / without.lost;
-        rw_set_price(finding, rw_speedup_over_run(speedup, share));
-        return "";
-    }
-    rw_set_price(finding, speedup);
-    if (docket->count == 1 || alone - 1 >= (speedup - 1) / 2)
-        return "";
-    rw_draft_metric(docket->draft, finding, "speedup_if_fixed_alone", fmax(1, alone));
-    return " Other stragglers hide its cost: the job gains only once they are fixed too.";
-}
-
-static const char *say_comparison(const struct culprit *culprit, bool by_cpu, Rw__Finding *finding,
-                                  struct rw_draft *draft)
+static const char *say_comparison(const struct rw_culprit *culprit, bool by_cpu,
+                                  Rw__Finding *finding, struct rw_draft *draft)
 {
     const struct rw_span *span = culprit->span;
     uint32_t count = culprit->suspect->peers;
@@ -236,7 +163,7 @@ static const char *say_comparison(const struct culprit *culprit, bool by_cpu, Rw
                          rw_say_seconds(peer_cpu_s).text);
 }
 
-static char *say_title(const struct docket *docket, const struct culprit *culprit,
+static char *say_title(const struct rw_docket *docket, const struct rw_culprit *culprit,
                        const Rw__Finding *finding)
 {
     struct rw_draft *draft = docket->draft;
@@ -252,7 +179,7 @@ static char *say_title(const struct docket *docket, const struct culprit *culpri
         finding->location ? ", in " : "", finding->location ? finding->location : "");
 }
 
-static void blame_the_batches(const struct culprit *culprit, double load, const char *comparison,
+static void blame_the_batches(const struct rw_culprit *culprit, double load, const char *comparison,
                               Rw__Finding *finding, struct rw_draft *draft)
 {
     for (size_t i = 0; i < culprit->ranks.count; i++)
@@ -281,7 +208,7 @@ static bool slows_its_peers(const struct rw_span *span)
     return span->sums[RW_SUM_PEER_CPU] > ON_CORES * span->sums[RW_SUM_PEER_WORK];
 }
 
-static void report_culprit(struct docket *docket, const struct culprit *culprit)
+static void report_culprit(struct rw_docket *docket, const struct rw_culprit *culprit)
 {
     const struct rw_attempt *attempt = docket->attempt;
     const struct rw_suspect *suspect = culprit->suspect;
@@ -316,7 +243,7 @@ static void report_culprit(struct docket *docket, const struct culprit *culprit)
     rw_draft_metric(draft, finding, "excess_share", share);
     const char *comparison = say_comparison(culprit, by_cpu, finding, draft);
     const char *hidden =
-        by_cpu && slows_its_peers(span) ? "" : price(docket, culprit, held, finding);
+        by_cpu && slows_its_peers(span) ? "" : rw_price_culprit(docket, culprit, held, finding);
     if (overloaded) {
         blame_the_batches(culprit, load, comparison, finding, draft);
         return;
@@ -340,58 +267,6 @@ static void report_culprit(struct docket *docket, const struct culprit *culprit)
     rw_cause_metrics(&inquiry, finding, draft);
 }
 
-static void add_rank(const struct docket *docket, struct culprit *culprit, int32_t rank)
-{
-    const struct rw_suspect *suspect = &docket->state->suspects[rank];
-    const struct rw_span *span = rw_episodes_told(&suspect->episodes, &docket->attempt->window);
-    RW_PUSH(culprit->ranks, rank);
-    if (!culprit->lead || span->cost_ns > culprit->span->cost_ns)
-        *culprit =
-            (struct culprit){docket->attempt->ranks[rank],
-                             suspect,
-                             span,
-                             {culprit->ranks.items, culprit->ranks.count, culprit->ranks.capacity},
-                             culprit->on_host};
-}
-
-static int compare_culprits(const void *left, const void *right)
-{
-    const struct culprit *a = left, *b = right;
-    if (a->span->cost_ns != b->span->cost_ns)
-        return a->span->cost_ns < b->span->cost_ns ? 1 : -1;
-    return a->lead->rank - b->lead->rank;
-}
-
-/* Fills `culprits`, the worst first. A host all of whose ranks are named is one. */
-static void gather(struct docket *docket, struct culprit *culprits)
-{
-    const struct rw_attempt *attempt = docket->attempt;
-    struct rw_map hosts = {0};
-    for (uint32_t rank = 0; rank < attempt->world_size; rank++) {
-        if (!attempt->ranks[rank])
-            continue;
-        uint64_t key = rw_mix_text(0, attempt->ranks[rank]->host);
-        struct culprit *host = rw_map_get(&hosts, key);
-        if (!host)
-            rw_map_put(&hosts, key, host = rw_calloc(1, sizeof(*host)));
-        host->on_host++;
-        if (docket->named[rank])
-            add_rank(docket, host, (int32_t)rank);
-    }
-    size_t cursor = 0;
-    for (struct culprit *host; (host = rw_map_next(&hosts, &cursor));) {
-        if (host->ranks.count == host->on_host) {
-            culprits[docket->count++] = *host;
-            continue;
-        }
-        for (size_t i = 0; i < host->ranks.count; i++)
-            add_rank(docket, &culprits[docket->count++], host->ranks.items[i]);
-        free(host->ranks.items);
-    }
-    rw_map_clear(&hosts, free);
-    qsort(culprits, docket->count, sizeof(*culprits), compare_culprits);
-}
-
 void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
                          struct rw_chance chance, bool *named, struct rw_draft *draft)
 {
@@ -409,9 +284,9 @@ void rw_straggler_report(const struct rw_straggler *state, const struct rw_price
     }
     if (!count)
         return;
-    struct docket docket = {state, pricer, attempt, draft, named, 0, 0};
-    struct culprit *culprits = rw_calloc(count, sizeof(*culprits));
-    gather(&docket, culprits);
+    struct rw_docket docket = {state, pricer, attempt, draft, named, 0, 0};
+    struct rw_culprit *culprits = rw_calloc(count, sizeof(*culprits));
+    rw_gather_culprits(&docket, culprits);
     for (size_t i = 0; i < docket.count; i++) {
         report_culprit(&docket, &culprits[i]);
         free(culprits[i].ranks.items);
