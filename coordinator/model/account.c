@@ -49,11 +49,6 @@ struct verdict {
     double bytes;
 };
 
-static bool touches(struct rw_blind_spot spot, int64_t from_ns, int64_t to_ns)
-{
-    return from_ns < spot.to_ns && to_ns > spot.from_ns;
-}
-
 /* Accounts for the rank's time up to `to_ns`, and returns how much that was. Where threads overlap,
  * the call that began first has the time. */
 static inline int64_t spend(struct ledger *ledger, int64_t to_ns, enum rw_use use, unsigned parts)
@@ -66,7 +61,7 @@ static inline int64_t spend(struct ledger *ledger, int64_t to_ns, enum rw_use us
     const struct rw_stretch_measured *measured = &ledger->attempt->measured;
     int64_t measured_ns =
         rw_max(0, rw_min(to_ns, measured->to_ns) - rw_max(from_ns, measured->from_ns));
-    if (use == RW_COMPUTE && touches(rank->blind, from_ns, to_ns)) {
+    if (use == RW_COMPUTE && rw_touches(rank->blind, from_ns, to_ns)) {
         rank->total_ns[RW_UNATTRIBUTED] += measured_ns; /* and its slices stay invalid */
         return 0;
     }
@@ -150,9 +145,10 @@ static struct verdict judge(struct ledger *ledger, const struct rw_call *call, s
             verdict.ready_ns = rw_max(verdict.ready_ns, match->last_arrival_ns);
             if (length == 1 && rw_match_synchronises(match))
                 verdict.first_exit_ns = match->first_exit_ns;
-        } else if (!all_known && (!rw_match_in_sight(&ledger->attempt->matcher, match) ||
-                                  call->end_ns > ledger->sure_ns ||
-                                  touches(ledger->attempt->blind, call->begin_ns, call->end_ns))) {
+        } else if (!all_known &&
+                   (!rw_match_in_sight(&ledger->attempt->matcher, match) ||
+                    call->end_ns > ledger->sure_ns ||
+                    rw_touches(ledger->attempt->blind, call->begin_ns, call->end_ns))) {
             verdict.known = false;
             if (match->last_arrival_ns <= latest_ns)
                 verdict.ready_ns = rw_max(verdict.ready_ns, match->last_arrival_ns);

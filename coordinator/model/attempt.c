@@ -156,13 +156,19 @@ static void count_steps(struct rw_attempt *attempt, int64_t until_ns, bool last)
         attempt->calls_at_pacer = attempt->calls;
         if (attempt->pacer_end_ns)
             attempt->pacer_work_ns += rw_max(0, call->begin_ns - attempt->pacer_end_ns);
+        attempt->pacer_lost |= rw_touches(pacer->blind, attempt->pacer_end_ns, call->begin_ns);
         attempt->pacer_end_ns = rw_max(attempt->pacer_end_ns, call->end_ns);
-        if (rw_ops[call->op].sync != RW_SYNC_NONE && call->kind != RW_KIND_FINISH)
-            rw_steps_add(&attempt->steps, &(struct rw_beat){attempt->pacer_end_ns,
-                                                            attempt->pacer_work_ns,
-                                                            {call->symbols[0], call->symbols[1]},
-                                                            call->bytes,
-                                                            call->op});
+        if (rw_ops[call->op].sync == RW_SYNC_NONE || call->kind == RW_KIND_FINISH)
+            continue;
+        rw_steps_add(&attempt->steps,
+                     &(struct rw_beat){.time_ns = attempt->pacer_end_ns,
+                                       .work_ns = attempt->pacer_work_ns,
+                                       .symbols = {call->symbols[0], call->symbols[1]},
+                                       .bytes = call->bytes,
+                                       .seq = call->match ? call->match->seq : 0,
+                                       .op = call->op,
+                                       .after_loss = attempt->pacer_lost});
+        attempt->pacer_lost = false;
     }
     rw_steps_review(&attempt->steps, last);
     rw_slicer_cut(attempt);

@@ -55,6 +55,11 @@ struct rw_blind_spot {
     int64_t to_ns;
 };
 
+static inline bool rw_touches(struct rw_blind_spot spot, int64_t from_ns, int64_t to_ns)
+{
+    return from_ns < spot.to_ns && to_ns > spot.from_ns;
+}
+
 struct rw_thread {
     int64_t first_ns; /* on its host's clock */
     int64_t last_ns;
@@ -228,6 +233,7 @@ struct rw_attempt {
     size_t pacer_scanned;  /* of its queue */
     int64_t pacer_work_ns;
     int64_t pacer_end_ns;
+    bool pacer_lost;         /* events, since its latest call that counts for steps */
     uint64_t calls;          /* that were accounted for */
     uint64_t calls_at_pacer; /* by the time of its latest */
     struct rw_steps steps;

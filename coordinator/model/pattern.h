@@ -12,7 +12,9 @@ struct rw_beat {
     int64_t work_ns;     /* all the rank's time between calls, up to this one */
     uint32_t symbols[2]; /* with a collective's size, and without */
     uint32_t bytes;
+    uint32_t seq; /* its number in its group or channel, or 0 */
     uint8_t op;
+    bool after_loss; /* calls may be missing before it */
 };
 
 struct rw_pattern {

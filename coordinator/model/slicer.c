@@ -71,7 +71,7 @@ void rw_slicer_cut(struct rw_attempt *attempt)
             slice->end_ns = cut.time_ns;
             slice->first_step = last.step + 1;
             slice->loop = steps->marked ? 0 : cut.epoch;
-            bool counts = same_loop && cut.step >= attempt->settings.warm_up_steps &&
+            bool counts = same_loop && !cut.unseen && cut.step >= attempt->settings.warm_up_steps &&
                           rw_is_measured(&attempt->measured, cut.time_ns);
             slice->steps = counts ? cut.step - last.step : 0;
         }

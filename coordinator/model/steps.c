@@ -3,6 +3,7 @@
 #include "event.h"
 #include "stats.h"
 
+#include <math.h>
 #include <string.h>
 
 #define HISTORY_BEATS (1 << 15)
@@ -31,9 +32,25 @@ static void sample(struct rw_steps *steps, int64_t duration_ns)
     steps->samples[steps->sample_count++] = (double)duration_ns;
 }
 
+/* The steps between the last boundary and the one that `marker` ends. Ranks number their calls
+ * also when they must drop them, so that number tells. */
+static uint64_t count_lost_steps(struct rw_steps *steps, const struct rw_beat *marker)
+{
+    double grown = fmax(0, (int32_t)(marker->seq - steps->boundary_seq));
+    if (!steps->saw_loss) {
+        steps->numbered += grown;
+        steps->whole_steps++;
+        return 0;
+    }
+    if (steps->numbered < steps->whole_steps || steps->numbered == 0)
+        return 0;
+    return (uint64_t)fmax(0, round(grown * steps->whole_steps / steps->numbered) - 1);
+}
+
 static void follow(struct rw_steps *steps, const struct rw_beat *beat, uint64_t position)
 {
     const struct rw_pattern *pattern = &steps->pattern;
+    steps->saw_loss |= beat->after_loss;
     if (beat->symbols[pattern->which] != pattern->marker.symbols[pattern->which])
         return;
     /* Asking for the opening work too keeps the count in phase when a step has a call extra. */
@@ -43,17 +60,21 @@ static void follow(struct rw_steps *steps, const struct rw_beat *beat, uint64_t 
     if (steps->boundary_ns && steps->markers < (opens ? 1 : 2) * pattern->stride)
         return;
 
-    if (steps->boundary_ns)
+    uint64_t lost = steps->boundary_ns ? count_lost_steps(steps, beat) : 0;
+    if (steps->boundary_ns && !lost)
         sample(steps, beat->time_ns - steps->boundary_ns);
+    steps->count += lost;
     if (beat->time_ns > steps->published_ns) {
         RW_PUSH(steps->boundaries,
-                (struct rw_boundary){beat->time_ns, steps->count, steps->epoch, false});
+                (struct rw_boundary){beat->time_ns, steps->count, steps->epoch, lost > 0});
         steps->published_ns = beat->time_ns;
     }
     steps->count++;
     steps->markers = opens || !steps->boundary_ns ? 0 : pattern->stride;
     steps->boundary_ns = beat->time_ns;
     steps->boundary_beats = position;
+    steps->boundary_seq = beat->seq;
+    steps->saw_loss = false;
 }
 
 /* Keeps the latest `count` calls. */
@@ -74,6 +95,7 @@ static void adopt(struct rw_steps *steps, const struct rw_pattern *pattern)
     if (steps->count == 0)
         steps->sample_count = steps->sample_shift = 0;
     steps->boundary_ns = 0;
+    steps->numbered = steps->whole_steps = 0;
     for (size_t i = 0; i < steps->history.count; i++)
         follow(steps, &steps->history.items[i], steps->beats - steps->history.count + i + 1);
 }

@@ -47,6 +47,10 @@ struct rw_steps {
     uint64_t boundary_beats; /* `beats` at the last boundary */
     int64_t boundary_ns;     /* 0 before the loop's first */
     int64_t published_ns;
+    bool saw_loss;         /* since the last boundary */
+    uint32_t boundary_seq; /* the marker's there */
+    double numbered;       /* by how much that has grown in the loop's whole steps */
+    double whole_steps;
 
     uint64_t count;
     uint64_t unseen;                 /* of them, as an import can begin at any step */

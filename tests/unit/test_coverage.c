@@ -2,6 +2,8 @@
 #include "findings.h"
 #include "simulator.h"
 
+#include <string.h>
+
 #define RANKS 6
 
 /* All ranks wait half the time, for each rank in turn. Lost events would look like work. */
@@ -84,6 +86,45 @@ static void dropped_events_are_counted_and_not_taken_for_work(void **state)
     }
 }
 
+/* Rank 0, whose calls mark the steps, loses most of the run. Rank 1 is slow from `onset`. */
+static struct sim *run_with_a_hole(int onset, int calls_a_step)
+{
+    struct sim *sim = sim_create(RANKS, 1);
+    for (int step = 0; step < 600; step++) {
+        for (int rank = 0; rank < RANKS; rank++)
+            sim_work(sim, rank, rank == 1 && step >= onset ? 20 : 10, 0.01);
+        for (int call = 0; call < calls_a_step; call++)
+            sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1 << (20 - call), 0.1);
+        if (step == 130)
+            sim->ranks[0].drop_from_ms = sim->ranks[0].now_ms - SIM_START_MS;
+        if (step == 500)
+            sim->ranks[0].drop_to_ms = sim->ranks[0].now_ms - SIM_START_MS;
+    }
+    return sim;
+}
+
+static void steps_are_counted_across_lost_calls(void **state)
+{
+    (void)state;
+    for (int calls = 1; calls <= 3; calls += 2) {
+        struct sim *sim = run_with_a_hole(540, calls);
+        const Rw__Report *report = sim_report(sim);
+        assert_int_equal(report->job->steps, 600);
+        assert_in_range(assert_finding(report, "straggler", 1, 1)->first_step, 539, 541);
+        sim_destroy(sim);
+    }
+}
+
+static void lost_steps_neither_end_a_straggler_nor_lower_its_price(void **state)
+{
+    (void)state;
+    struct sim *sim = run_with_a_hole(0, 1);
+    const Rw__Finding *finding = assert_finding(sim_report(sim), "straggler", 1, 1);
+    assert_non_null(strstr(finding->title, "is a straggler since"));
+    assert_near(finding->expected_speedup, 2, 0.1);
+    sim_destroy(sim);
+}
+
 static void a_lost_batch_costs_only_its_own_events(void **state)
 {
     (void)state;
@@ -123,6 +164,8 @@ int main(void)
         cmocka_unit_test(eight_steps_are_enough_and_seven_are_not),
         cmocka_unit_test(missing_ranks_give_one_warning),
         cmocka_unit_test(dropped_events_are_counted_and_not_taken_for_work),
+        cmocka_unit_test(steps_are_counted_across_lost_calls),
+        cmocka_unit_test(lost_steps_neither_end_a_straggler_nor_lower_its_price),
         cmocka_unit_test(a_lost_batch_costs_only_its_own_events),
         cmocka_unit_test(a_clock_jump_blames_nobody),
     };
