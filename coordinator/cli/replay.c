@@ -13,6 +13,7 @@
 
 #define UNSEEN "What the job does from now on: it is still running."
 #define SO_FAR " The job is still running, and this is the run so far."
+#define UNTIL_CUT " The journal stops before the job's end, and this is the run until then."
 
 struct replay {
     struct rw_analysis *analysis; /* or else the model alone */
@@ -188,6 +189,16 @@ static void note_abandoned(struct rw_draft *draft, const char *recording)
     free(replay.elsewhere);
 }
 
+/* What the job did later may be just what the user asks about. */
+static void note_cut(struct rw_draft *draft)
+{
+    Rw__Report *report = draft->report;
+    for (size_t i = 0; i < report->n_gaps; i++)
+        if (strcmp(report->gaps[i]->kind, "journal_unfinished") == 0 &&
+            strcmp(report->gaps[i]->description, UNSEEN) != 0)
+            report->summary = rw_draft_text(draft, "%s" UNTIL_CUT, report->summary);
+}
+
 static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd *end)
 {
     bool running = rw_journal_has_writer(recording);
@@ -198,12 +209,14 @@ static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd
     if (!was_read(replay, &reader, recording, result))
         return false;
     add_gaps(replay, &reader);
-    if (end)
+    if (end) {
         RW_SET(replay->draft->report->job, exit_status, end->exit_status);
-    else if (running || reader.growing)
+    } else if (running || reader.growing) {
         rw_note_running(replay->draft);
-    else
+    } else {
+        note_cut(replay->draft);
         note_abandoned(replay->draft, recording);
+    }
     return true;
 }
 

@@ -170,7 +170,10 @@ static void describe_loss(const struct rw_attempt *attempt, Rw__Gap *gap, bool i
         const struct rw_rank *rank = attempt->ranks[gap->ranks[i]];
         dropped += rank->dropped;
         lost += rank->lost;
-        gap->limits_verdict |= much_is_unjudged(attempt, rank);
+        /* A rank's time begins with the first of its events that came. */
+        gap->limits_verdict |=
+            much_is_unjudged(attempt, rank) ||
+            (!imported && (double)rank->lost > HARMLESS_LOSS * (double)(rank->events + rank->lost));
     }
     if (imported) {
         gap->description = rw_draft_text(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import forgery
-from product import RANKWATCH, call
+from product import RANKWATCH, call, mpirun, run, workload
 
 pytestmark = pytest.mark.usefixtures("user")
 
@@ -57,6 +57,18 @@ def test_a_cut_or_a_changed_byte_costs_one_frame():
     frames = frames_of("death")
     for index in (0, len(frames) // 2, len(frames) - 1):
         check_frame(frames, index, [24, 33])
+
+
+def test_a_healthy_rest_does_not_speak_for_a_lost_start_or_end(out):
+    whole = run(out, [*mpirun(2), *workload(steps=300)]).report
+    frames = list(forgery.frames_of((out / "journal/0001/00000001.rwj").read_bytes()))
+    assert not any(gap["kind"] == "lost_events" for gap in whole["gaps"])
+    assert "until then" not in whole["summary"]
+
+    late = report_of(frames[0], *frames[len(frames) // 2 :])
+    assert [gap["limits_verdict"] for gap in late["gaps"] if gap["kind"] == "lost_events"] == [True]
+    assert late["verdict"] != "healthy"
+    assert report_of(*frames[: len(frames) // 2])["summary"].endswith("the run until then.")
 
 
 @pytest.mark.thorough
