@@ -244,7 +244,7 @@ static const char *say_spread(Rw__Finding *finding, bool blamed, uint32_t reache
         return reached > began ? rw_draft_text(draft, "From there it reached %u other rank%s.",
                                                reached - began, rw_plural(reached - began))
                                : "It was seen on no other rank.";
-    finding->n_ranks = finding->n_hosts = 0;
+    finding->n_ranks = finding->n_hosts = finding->n_gpus = 0;
     if (blamed)
         return rw_draft_text(draft, "It began on %u of %u ranks at once, so none is blamed.", began,
                              seen);
