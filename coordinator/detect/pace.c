@@ -60,13 +60,13 @@ static bool observe(void *state, const struct rw_attempt *attempt)
 {
     struct pace *pace = state;
     const struct rw_window *window = &attempt->window;
-    if (rw_lacks_device_times(attempt))
-        return false;
     if (window->count == 1 && window->total > 1 && !attempt->finished) {
         end_tests(pace);
         begin_tests(pace, attempt);
         rw_takes_forget(&pace->takes);
     }
+    if (rw_lacks_device_times(attempt))
+        return false;
     size_t count = rw_min(CAST_SLICES, (int64_t)window->count);
     if (count && (window->total % CAST_EVERY == 0 || window->count < CAST_EVERY))
         pace->cast.count = rw_roles_assign(attempt, window->slices + window->count - count, count,
