@@ -341,11 +341,6 @@ static void test_role(struct look *look, struct role *role, struct stage *stage)
     free(shares);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-    return *(const int32_t *)left - *(const int32_t *)right;
-}
-
 static void test_stages(struct look *look, struct stage *stages,
                         const struct rw_role_member *members, size_t count)
 {
@@ -384,7 +379,7 @@ static void test_stages(struct look *look, struct stage *stages,
     for (size_t i = 0; i < count; i++)
         if (members[i].stage && stages[members[i].stage].share >= mean + excess / 2)
             RW_PUSH(state->stage_ranks, members[i].rank);
-    qsort(state->stage_ranks.items, state->stage_ranks.count, sizeof(int32_t), compare_ranks);
+    rw_sort_ranks(state->stage_ranks.items, state->stage_ranks.count);
 }
 
 static void record(struct look *look, enum rw_imbalance_kind kind)

@@ -161,14 +161,6 @@ double rw_speedup_over_run(double speedup, double share)
     return 1 / (1 - fmin(1, share) * (1 - 1 / speedup));
 }
 
-static double metric_of(const Rw__Finding *finding, const char *name)
-{
-    for (size_t i = 0; i < finding->n_metrics; i++)
-        if (strcmp(finding->metrics[i]->name, name) == 0)
-            return finding->metrics[i]->value;
-    return NAN;
-}
-
 static double transfer_speedup(const struct rw_pricer *pricer, const Rw__Finding *finding,
                                double cut)
 {
@@ -196,16 +188,18 @@ void rw_price_network(const struct rw_pricer *pricer, struct rw_draft *draft)
 {
     for (size_t i = rw_first_own_finding(draft->report); i < draft->report->n_findings; i++) {
         Rw__Finding *finding = draft->report->findings[i];
-        if (strcmp(finding->kind, "slow_link") == 0 && metric_of(finding, "transfer_ratio") > 1) {
-            rw_set_price(finding, transfer_speedup(pricer, finding,
-                                                   1 - 1 / metric_of(finding, "transfer_ratio")));
+        if (strcmp(finding->kind, "slow_link") == 0 &&
+            rw_metric_of(finding, "transfer_ratio") > 1) {
+            rw_set_price(
+                finding,
+                transfer_speedup(pricer, finding, 1 - 1 / rw_metric_of(finding, "transfer_ratio")));
         } else if (strcmp(finding->kind, "network_bound") == 0) {
             /* No transfer is normal, so this is the most that hiding it can give. */
             char *severity = finding->severity;
             rw_set_price(finding, transfer_speedup(pricer, finding, 1));
             finding->severity = severity;
             if (1 - 1 / finding->expected_speedup >
-                MORE_THAN_TOLD * metric_of(finding, "transfer_share"))
+                MORE_THAN_TOLD * rw_metric_of(finding, "transfer_share"))
                 finding->description =
                     rw_draft_text(draft, "%s Ranks also wait for those that are still moving data.",
                                   finding->description);

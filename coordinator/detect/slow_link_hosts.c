@@ -1,6 +1,7 @@
 #include "slow_link_hosts.h"
 
 #include "stats.h"
+#include "words.h"
 
 #include <math.h>
 #include <string.h>
@@ -27,9 +28,6 @@
 
 /* The kernel counts busy time in its ticks, which are at most this long. */
 #define TICK_US 10000
-
-/* An importer's name for a host that its files do not name. */
-#define UNNAMED_PREFIX "host of rank "
 
 struct address {
     struct rw_net_link *link; /* NULL if several hosts have it */
@@ -65,8 +63,7 @@ static struct rw_net_host *host_of(struct rw_net_hosts *hosts, const struct rw_r
         host = rw_calloc(1, sizeof(*host));
         host->name = rank->host;
         host->index = hosts->list.count;
-        host->unnamed =
-            !*rank->host || strncmp(rank->host, UNNAMED_PREFIX, strlen(UNNAMED_PREFIX)) == 0;
+        host->unnamed = rw_is_unnamed_host(rank->host);
         RW_PUSH(hosts->list, host);
         rw_map_put(&hosts->by_name, key, host);
     }

@@ -1,6 +1,7 @@
 #include "digest.h"
 
 #include "lists.h"
+#include "words.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -26,7 +27,7 @@ static struct rw_digest_host *find_host(const struct rw_digest *digest, const ch
 static struct rw_digest_host *add_host(struct rw_digest *digest, const char *name)
 {
     struct rw_digest_host *host = find_host(digest, name);
-    if (host || !*name || strncmp(name, "host of rank ", strlen("host of rank ")) == 0)
+    if (host || rw_is_unnamed_host(name))
         return host;
     host = rw_calloc(1, sizeof(*host));
     host->name = name;
@@ -91,14 +92,6 @@ static void mark_judged(struct rw_digest *digest, const Rw__Report *report,
         digest->hosts.items[i]->judged &= judged;
 }
 
-static double metric_of(const Rw__Finding *finding, const char *name)
-{
-    for (size_t i = 0; i < finding->n_metrics; i++)
-        if (is(finding->metrics[i]->name, name))
-            return finding->metrics[i]->value;
-    return NAN;
-}
-
 /* The share of the launch's time that a finding cost, or NaN. */
 static double share_lost(const Rw__Finding *finding, const Rw__AttemptReport *attempt)
 {
@@ -106,7 +99,7 @@ static double share_lost(const Rw__Finding *finding, const Rw__AttemptReport *at
         return attempt->duration_s > 0 ? fmin(1, finding->hang->duration_s / attempt->duration_s)
                                        : NAN;
     double share = finding->has_expected_speedup ? 1 - 1 / finding->expected_speedup
-                                                 : metric_of(finding, "excess_share");
+                                                 : rw_metric_of(finding, "excess_share");
     /* The price of a fault that lasts is that of its own steps, and else that of the whole run. */
     double steps = (double)attempt->steps, end = (double)finding->last_step + 1;
     if (finding->has_last_step && steps > 0 && end >= NEAR_THE_END * steps)

@@ -2,29 +2,18 @@
 
 #include "alloc.h"
 #include "bounds.h"
+#include "stats.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-static int compare_ranks(const void *left, const void *right)
-{
-    int32_t a = *(const int32_t *)left, b = *(const int32_t *)right;
-    return (a > b) - (a < b);
-}
-
-void rw_ranks_sort(int32_t *ranks, size_t count)
-{
-    if (count)
-        qsort(ranks, count, sizeof(*ranks), compare_ranks);
-}
-
 char *rw_ranks_join(int32_t *ranks, size_t count)
 {
     size_t room = count * sizeof(",-2147483648") + 1, used = 0;
     char *list = rw_calloc(room, 1);
-    rw_ranks_sort(ranks, count);
+    rw_sort_ranks(ranks, count);
     for (size_t first = 0, last; first < count; first = last + 1) {
         for (last = first; last + 1 < count && (int64_t)ranks[last + 1] - ranks[last] <= 1;)
             last++;

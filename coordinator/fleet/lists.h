@@ -6,8 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-void rw_ranks_sort(int32_t *ranks, size_t count);
-
 /* Ranks, as "0-6,9". It sorts them; the caller frees the text. */
 char *rw_ranks_join(int32_t *ranks, size_t count);
 

@@ -67,7 +67,7 @@ static struct rw_words say_blamed_ranks(const struct rw_case *own)
             }
         }
     }
-    rw_ranks_sort(ranks.items, ranks.count);
+    rw_sort_ranks(ranks.items, ranks.count);
     struct rw_words said = rw_say_ranks(ranks.items, ranks.count);
     free(ranks.items);
     rw_map_clear(&seen, NULL);

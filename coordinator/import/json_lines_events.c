@@ -1,6 +1,8 @@
 #include "bounds.h"
 #include "json_lines.h"
 
+#include "stats.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -59,11 +61,6 @@ static struct rw_named_group *group_named(struct rw_lines *reader, const char *n
     return named;
 }
 
-static int compare_ranks(const void *a, const void *b)
-{
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
 static void take_group(struct rw_lines *reader)
 {
     struct rw_named_group *named = group_named(reader, rw_field_text(reader->line, "name", NULL));
@@ -72,7 +69,7 @@ static void take_group(struct rw_lines *reader)
     for (const struct rw_value *item = rw_value_first(list); item; item = item->next)
         RW_PUSH(ranks, (int32_t)rw_value_count(item, reader->world_size - 1, RW_UNKNOWN));
     if (ranks.count)
-        qsort(ranks.items, ranks.count, sizeof(int32_t), compare_ranks);
+        rw_sort_ranks(ranks.items, ranks.count);
     struct rw_trace_group *group = named->group;
     bool sound = ranks.count && ranks.items[0] >= 0, same = ranks.count == group->size;
     for (size_t i = 0; i < ranks.count; i++) {
@@ -336,7 +333,7 @@ bool rw_lines_event(struct rw_lines *reader, const char *kind)
 static bool is_member(const struct rw_trace_group *group, int32_t rank)
 {
     return !group->members ||
-           bsearch(&rank, group->members, group->size, sizeof(rank), compare_ranks);
+           bsearch(&rank, group->members, group->size, sizeof(rank), rw_compare_ranks);
 }
 
 bool rw_lines_check_groups(const struct rw_lines *reader)

@@ -3,6 +3,7 @@
 #include "chunk.h"
 #include "codec.h"
 #include "fold.h"
+#include "words.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -283,7 +284,7 @@ static void deliver(struct batch *batch, int64_t now_ns)
     HAND_OVER(batch, devices);
     struct rw_sender *sender = batch->sender;
     char host[32];
-    snprintf(host, sizeof(host), "host of rank %d", sender->track->rank);
+    snprintf(host, sizeof(host), RW_UNNAMED_HOST "%d", sender->track->rank);
     Rw__BatchBody body = RW__BATCH_BODY__INIT;
     body.host = sender->track->host ? (char *)sender->track->host : host;
     body.n_processes = 1;

@@ -136,6 +136,14 @@ void rw_draft_metric(struct rw_draft *draft, Rw__Finding *finding, const char *n
     RW_APPEND(draft, finding, metrics, metric);
 }
 
+double rw_metric_of(const Rw__Finding *finding, const char *name)
+{
+    for (size_t i = 0; i < finding->n_metrics; i++)
+        if (strcmp(finding->metrics[i]->name, name) == 0)
+            return finding->metrics[i]->value;
+    return NAN;
+}
+
 Rw__Gap *rw_draft_gap(struct rw_draft *draft, const char *kind, bool limits_verdict,
                       char *description)
 {

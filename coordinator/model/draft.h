@@ -62,6 +62,9 @@ uint64_t rw_whole(double value);
 Rw__Finding *rw_draft_finding(struct rw_draft *draft, const char *kind, enum rw_severity severity);
 void rw_draft_metric(struct rw_draft *draft, Rw__Finding *finding, const char *name, double value);
 
+/* NaN if the finding has none of that name. */
+double rw_metric_of(const Rw__Finding *finding, const char *name);
+
 /* Says what was not seen. With `limits_verdict` the job cannot be called healthy. */
 Rw__Gap *rw_draft_gap(struct rw_draft *draft, const char *kind, bool limits_verdict,
                       char *description);

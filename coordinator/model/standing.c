@@ -1,6 +1,7 @@
 #include "standing.h"
 
 #include "bounds.h"
+#include "stats.h"
 #include "words.h"
 
 #include <string.h>
@@ -70,14 +71,10 @@ void rw_standings_destroy(struct rw_standings *standings)
     free(standings);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-    return *(const int32_t *)left - *(const int32_t *)right;
-}
-
 int64_t rw_party_seat(const struct rw_party *party, int32_t rank)
 {
-    const int32_t *seat = bsearch(&rank, party->members, party->size, sizeof(rank), compare_ranks);
+    const int32_t *seat =
+        bsearch(&rank, party->members, party->size, sizeof(rank), rw_compare_ranks);
     return seat ? seat - party->members : -1;
 }
 
@@ -96,7 +93,7 @@ static bool list_members(struct rw_party *party, const Rw__Group *message, uint3
     party->size = members.count;
     if (!sound || members.count == 0)
         return false;
-    qsort(members.items, members.count, sizeof(int32_t), compare_ranks);
+    rw_sort_ranks(members.items, members.count);
     for (size_t i = 1; i < members.count; i++)
         sound &= members.items[i] != members.items[i - 1];
     return sound;

@@ -1,6 +1,7 @@
 #include "stats.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 double rw_select(double *values, size_t count, size_t index)
 {
@@ -58,4 +59,16 @@ double rw_median_of_others(struct rw_middle middle, double own)
                    : own <= middle.middle ? middle.high
                                           : middle.middle;
     return (lower + upper) / 2;
+}
+
+int rw_compare_ranks(const void *left, const void *right)
+{
+    int32_t a = *(const int32_t *)left, b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+void rw_sort_ranks(int32_t *ranks, size_t count)
+{
+    if (count)
+        qsort(ranks, count, sizeof(*ranks), rw_compare_ranks);
 }

@@ -3,6 +3,7 @@
 #define RW_STATS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* The value that would stand at `index` if they were sorted. */
 double rw_select(double *values, size_t count, size_t index);
@@ -22,5 +23,11 @@ double rw_median_of_others(struct rw_middle middle, double own);
 
 /* The standard deviation that the median distance from `center` implies. Overwrites the values. */
 double rw_spread(double *values, size_t count, double center);
+
+/* Ascending; there may be none. */
+void rw_sort_ranks(int32_t *ranks, size_t count);
+
+/* For bsearch() in those. */
+int rw_compare_ranks(const void *left, const void *right);
 
 #endif

@@ -1,6 +1,7 @@
 #include "traffic.h"
 
 #include "bounds.h"
+#include "stats.h"
 #include "words.h"
 
 #include <inttypes.h>
@@ -21,11 +22,6 @@
 /* Past this many members in all series, those of further ones are not listed. */
 #define MAX_LISTED (1 << 24)
 
-static int compare_ranks(const void *a, const void *b)
-{
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
 static char *list_members(const struct rw_group *group)
 {
     RW_VECTOR(int32_t) members = {0};
@@ -35,7 +31,7 @@ static char *list_members(const struct rw_group *group)
         for (int32_t i = 0; i < run[1]; i++)
             RW_PUSH(members, run[0] + i * run[2]);
     if (group->runs.count > 3 || group->runs.items[2] < 0)
-        qsort(members.items, members.count, sizeof(int32_t), compare_ranks);
+        rw_sort_ranks(members.items, members.count);
     char *text = rw_strdup(rw_say_rank_list(members.items, members.count).text);
     free(members.items);
     return text;
@@ -113,7 +109,7 @@ struct rw_words rw_series_members(const struct rw_series *series)
     for (uint32_t place = 0; series->placed && place < series->size; place++)
         if (series->placed[place])
             known[count++] = series->placed[place] - 1;
-    qsort(known, count, sizeof(*known), compare_ranks);
+    rw_sort_ranks(known, count);
     if (series->members)
         snprintf(words.text, sizeof(words.text), "%s", series->members);
     else if (count)

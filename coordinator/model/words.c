@@ -136,3 +136,8 @@ bool rw_read_duration(const char *text, int64_t *ns)
     *ns = (int64_t)(seconds * RW_SECOND);
     return true;
 }
+
+bool rw_is_unnamed_host(const char *name)
+{
+    return !*name || strncmp(name, RW_UNNAMED_HOST, strlen(RW_UNNAMED_HOST)) == 0;
+}

@@ -26,6 +26,12 @@ static inline const char *rw_plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
+/* An importer's name for a host that its files do not name; the rank follows. */
+#define RW_UNNAMED_HOST "host of rank "
+
+/* Whether it is that, or empty. */
+bool rw_is_unnamed_host(const char *name);
+
 /* Replaces, in place, each byte of a control character or of invalid UTF-8 by `?`. */
 void rw_make_printable(char *text);
 
