@@ -96,9 +96,9 @@ static struct sim *run_with_a_hole(int onset, int calls_a_step)
         for (int call = 0; call < calls_a_step; call++)
             sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1 << (20 - call), 0.1);
         if (step == 130)
-            sim->ranks[0].drop_from_ms = sim->ranks[0].now_ms - SIM_START_MS;
+            sim->ranks[0].drop_from_ms = sim->ranks[0].now_ms;
         if (step == 500)
-            sim->ranks[0].drop_to_ms = sim->ranks[0].now_ms - SIM_START_MS;
+            sim->ranks[0].drop_to_ms = sim->ranks[0].now_ms;
     }
     return sim;
 }
@@ -110,7 +110,7 @@ static void steps_are_counted_across_lost_calls(void **state)
         struct sim *sim = run_with_a_hole(540, calls);
         const Rw__Report *report = sim_report(sim);
         assert_int_equal(report->job->steps, 600);
-        assert_in_range(assert_finding(report, "straggler", 1, 1)->first_step, 539, 541);
+        assert_in_range(assert_finding(report, "straggler", 1 << 1)->first_step, 539, 541);
         sim_destroy(sim);
     }
 }
@@ -119,7 +119,7 @@ static void lost_steps_neither_end_a_straggler_nor_lower_its_price(void **state)
 {
     (void)state;
     struct sim *sim = run_with_a_hole(0, 1);
-    const Rw__Finding *finding = assert_finding(sim_report(sim), "straggler", 1, 1);
+    const Rw__Finding *finding = assert_finding(sim_report(sim), "straggler", 1 << 1);
     assert_non_null(strstr(finding->title, "is a straggler since"));
     assert_near(finding->expected_speedup, 2, 0.1);
     sim_destroy(sim);
