@@ -39,6 +39,7 @@ static void extend(struct rw_span *span, const struct rw_span *later)
     span->end_slice = later->end_slice;
     span->last_step = later->last_step;
     span->end_ns = later->end_ns;
+    span->slices += later->slices;
     span->steps += later->steps;
     span->ns += later->ns;
     span->cost_ns += later->cost_ns;
@@ -54,6 +55,7 @@ void rw_episodes_add(struct rw_episodes *episodes, const struct rw_slice *slice,
                           .end_slice = slice->number + 1,
                           .first_step = slice->first_step,
                           .last_step = slice->first_step + slice->steps - 1,
+                          .slices = 1,
                           .steps = slice->steps,
                           .begin_ns = slice->begin_ns,
                           .end_ns = slice->end_ns,
@@ -126,7 +128,7 @@ bool rw_episodes_ongoing(const struct rw_episodes *episodes, const struct rw_win
 bool rw_episodes_steady(const struct rw_episodes *episodes)
 {
     const struct rw_span *counted = &episodes->counted;
-    return !counted->steps || 2 * counted->steps > counted->last_step - counted->first_step;
+    return !counted->steps || 2 * counted->slices >= counted->end_slice - counted->first_slice;
 }
 
 double rw_episodes_share(const struct rw_episodes *episodes, const struct rw_window *window)

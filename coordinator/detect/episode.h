@@ -15,6 +15,7 @@ struct rw_span {
     uint64_t end_slice; /* one past the last */
     uint64_t first_step;
     uint64_t last_step;
+    uint64_t slices;
     uint64_t steps;
     int64_t begin_ns;
     int64_t end_ns;

@@ -32,19 +32,19 @@ static void sample(struct rw_steps *steps, int64_t duration_ns)
     steps->samples[steps->sample_count++] = (double)duration_ns;
 }
 
+static double numbers_since_boundary(const struct rw_steps *steps, const struct rw_beat *marker)
+{
+    return fmax(0, (int32_t)(marker->seq - steps->boundary_seq));
+}
+
 /* The steps between the last boundary and the one that `marker` ends. Ranks number their calls
  * also when they must drop them, so that number tells. */
-static uint64_t count_lost_steps(struct rw_steps *steps, const struct rw_beat *marker)
+static uint64_t steps_missed(const struct rw_steps *steps, const struct rw_beat *marker)
 {
-    double grown = fmax(0, (int32_t)(marker->seq - steps->boundary_seq));
-    if (!steps->saw_loss) {
-        steps->numbered += grown;
-        steps->whole_steps++;
-        return 0;
-    }
     if (steps->numbered < steps->whole_steps || steps->numbered == 0)
         return 0;
-    return (uint64_t)fmax(0, round(grown * steps->whole_steps / steps->numbered) - 1);
+    double passed = numbers_since_boundary(steps, marker) * steps->whole_steps / steps->numbered;
+    return (uint64_t)fmax(0, round(passed) - 1);
 }
 
 static void follow(struct rw_steps *steps, const struct rw_beat *beat, uint64_t position)
@@ -60,7 +60,11 @@ static void follow(struct rw_steps *steps, const struct rw_beat *beat, uint64_t 
     if (steps->boundary_ns && steps->markers < (opens ? 1 : 2) * pattern->stride)
         return;
 
-    uint64_t lost = steps->boundary_ns ? count_lost_steps(steps, beat) : 0;
+    uint64_t lost = steps->boundary_ns && steps->saw_loss ? steps_missed(steps, beat) : 0;
+    if (steps->boundary_ns && !steps->saw_loss) {
+        steps->numbered += numbers_since_boundary(steps, beat);
+        steps->whole_steps++;
+    }
     if (steps->boundary_ns && !lost)
         sample(steps, beat->time_ns - steps->boundary_ns);
     steps->count += lost;
@@ -100,6 +104,19 @@ static void adopt(struct rw_steps *steps, const struct rw_pattern *pattern)
         follow(steps, &steps->history.items[i], steps->beats - steps->history.count + i + 1);
 }
 
+/* If another rank has taken over in the same loop, the steps that neither has marked. */
+static uint64_t steps_between_ranks(const struct rw_steps *steps, const struct rw_pattern *next)
+{
+    const struct rw_pattern *last = &steps->pattern;
+    uint32_t symbol = last->marker.symbols[last->which];
+    if (steps->found || next->marker.symbols[last->which] != symbol)
+        return 0;
+    for (size_t i = 0; i < steps->history.count; i++)
+        if (steps->history.items[i].symbols[last->which] == symbol)
+            return steps_missed(steps, &steps->history.items[i]);
+    return 0;
+}
+
 /* Looks for a new loop in the calls since the last step. */
 static bool find_next_loop(struct rw_steps *steps, uint32_t repeats, bool settled)
 {
@@ -116,9 +133,9 @@ static bool find_next_loop(struct rw_steps *steps, uint32_t repeats, bool settle
     if (steps->loops == 1 && (op == RW_OP_BCAST || op == RW_OP_SCATTER || op == RW_OP_SCATTERV))
         steps->count = steps->loops = 0;
     steps->loops++;
-    steps->loop_first_step = steps->count;
     steps->history_cut = false;
     shorten_history(steps, count);
+    steps->loop_first_step = steps->count + steps_between_ranks(steps, &pattern);
     adopt(steps, &pattern);
     return true;
 }

@@ -86,8 +86,9 @@ static void dropped_events_are_counted_and_not_taken_for_work(void **state)
     }
 }
 
-/* Rank 0, whose calls mark the steps, loses most of the run. Rank 1 is slow from `onset`. */
-static struct sim *run_with_a_hole(int onset, int calls_a_step)
+/* The first ranks, whose calls mark the steps, lose most of the run. Rank 1 is slow from `onset`.
+ */
+static struct sim *run_with_a_hole(int losers, int onset, int calls_a_step)
 {
     struct sim *sim = sim_create(RANKS, 1);
     for (int step = 0; step < 600; step++) {
@@ -95,10 +96,10 @@ static struct sim *run_with_a_hole(int onset, int calls_a_step)
             sim_work(sim, rank, rank == 1 && step >= onset ? 20 : 10, 0.01);
         for (int call = 0; call < calls_a_step; call++)
             sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1 << (20 - call), 0.1);
-        if (step == 130)
-            sim->ranks[0].drop_from_ms = sim->ranks[0].now_ms;
-        if (step == 500)
-            sim->ranks[0].drop_to_ms = sim->ranks[0].now_ms;
+        for (struct sim_rank *rank = sim->ranks; rank < sim->ranks + losers; rank++) {
+            rank->drop_from_ms = step == 130 ? rank->now_ms : rank->drop_from_ms;
+            rank->drop_to_ms = step == 500 ? rank->now_ms : rank->drop_to_ms;
+        }
     }
     return sim;
 }
@@ -106,8 +107,8 @@ static struct sim *run_with_a_hole(int onset, int calls_a_step)
 static void steps_are_counted_across_lost_calls(void **state)
 {
     (void)state;
-    for (int calls = 1; calls <= 3; calls += 2) {
-        struct sim *sim = run_with_a_hole(540, calls);
+    for (int i = 0; i < 4; i++) {
+        struct sim *sim = run_with_a_hole(i % 2 ? RANKS : 1, 540, i / 2 ? 3 : 1);
         const Rw__Report *report = sim_report(sim);
         assert_int_equal(report->job->steps, 600);
         assert_in_range(assert_finding(report, "straggler", 1 << 1)->first_step, 539, 541);
@@ -118,7 +119,7 @@ static void steps_are_counted_across_lost_calls(void **state)
 static void lost_steps_neither_end_a_straggler_nor_lower_its_price(void **state)
 {
     (void)state;
-    struct sim *sim = run_with_a_hole(0, 1);
+    struct sim *sim = run_with_a_hole(RANKS, 0, 1);
     const Rw__Finding *finding = assert_finding(sim_report(sim), "straggler", 1 << 1);
     assert_non_null(strstr(finding->title, "is a straggler since"));
     assert_near(finding->expected_speedup, 2, 0.1);
