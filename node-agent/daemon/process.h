@@ -1,4 +1,4 @@
-/* One watched process: its segment, and the events read from it since the last batch. */
+/* One watched process: its segment, and its part of each batch. */
 #ifndef RW_PROCESS_H
 #define RW_PROCESS_H
 
