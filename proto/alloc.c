@@ -79,6 +79,11 @@ void *rw_arena_copy(struct rw_arena *arena, const void *data, size_t bytes)
     return bytes ? memcpy(copy, data, bytes) : copy;
 }
 
+char *rw_arena_text(struct rw_arena *arena, const char *text)
+{
+    return rw_arena_copy(arena, text, strlen(text) + 1);
+}
+
 void rw_arena_clear(struct rw_arena *arena)
 {
     while (arena->blocks) {

@@ -48,6 +48,7 @@ void *rw_arena_alloc(struct rw_arena *arena, size_t bytes);
 /* For arenas without a limit. */
 __attribute__((returns_nonnull)) void *rw_arena_copy(struct rw_arena *arena, const void *data,
                                                      size_t bytes);
+__attribute__((returns_nonnull)) char *rw_arena_text(struct rw_arena *arena, const char *text);
 void rw_arena_clear(struct rw_arena *arena);
 
 #endif

@@ -45,6 +45,18 @@ void rw_close_kept(struct rw_kept_file *files, size_t count)
     }
 }
 
+struct rw_line rw_first_line(const char *folder, const char *name)
+{
+    struct rw_line line;
+    rw_read_kernel_file(NULL, line.text, sizeof(line.text), "%s/%s", folder, name);
+    size_t begin = strspn(line.text, " "), end = strcspn(line.text, "\n");
+    while (end > begin && line.text[end - 1] == ' ')
+        end--;
+    memmove(line.text, line.text + begin, end - begin);
+    line.text[end - begin] = '\0';
+    return line;
+}
+
 static int64_t number_at(const char *text)
 {
     char *end = NULL;

@@ -17,6 +17,12 @@ bool rw_read_kernel_file(struct rw_kept_file *kept, char *text, size_t room, con
     RW_PRINTF(4, 5);
 void rw_close_kept(struct rw_kept_file *files, size_t count);
 
+/* The first line of a small file, less the spaces around it; "" if there is none. */
+struct rw_line {
+    char text[128];
+};
+struct rw_line rw_first_line(const char *folder, const char *name);
+
 /* Whether the descriptor may stay open, and leave enough for the ranks' connections. */
 bool rw_may_keep(int fd);
 

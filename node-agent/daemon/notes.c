@@ -168,8 +168,8 @@ void rw_notes_take(struct rw_notes *notes, Rw__Process *process, struct rw_arena
     for (size_t i = 0; i < process->n_names; i++) {
         /* The batch may outlive the process. */
         Rw__Name *name = process->names[i];
-        name->text = rw_arena_copy(arena, name->text, strlen(name->text) + 1);
-        name->type = rw_arena_copy(arena, name->type, strlen(name->type) + 1);
+        name->text = rw_arena_text(arena, name->text);
+        name->type = rw_arena_text(arena, name->type);
     }
     notes->batch++;
 }

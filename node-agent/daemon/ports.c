@@ -1,42 +1,23 @@
 #include "ports.h"
 
-#include <fcntl.h>
+#include "kernel_files.h"
+
 #include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The data counters count words. */
 #define WORD_BYTES 4
 
-#define TEXT_BYTES 64
-
-static void read_text(const struct rw_port *port, const char *name, char *text, size_t room)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/%s", port->folder, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, room - 1);
-    if (fd >= 0)
-        close(fd);
-    text[rw_max(0, length)] = '\0';
-    text[strcspn(text, "\n")] = '\0';
-}
-
 static uint64_t counter(const struct rw_port *port, const char *name)
 {
-    char text[TEXT_BYTES];
-    read_text(port, name, text, sizeof(text));
-    return strtoull(text, NULL, 10);
+    return strtoull(rw_first_line(port->folder, name).text, NULL, 10);
 }
 
 /* The file reads as "2.5 Gb/sec (1X SDR)". */
 static uint64_t speed_bits(const struct rw_port *port)
 {
-    char text[TEXT_BYTES];
-    read_text(port, "rate", text, sizeof(text));
-    double gigabits = strtod(text, NULL);
+    double gigabits = strtod(rw_first_line(port->folder, "rate").text, NULL);
     return gigabits > 0 && gigabits < 1e6 ? (uint64_t)(gigabits * 1e9) : 0;
 }
 
@@ -51,7 +32,7 @@ static void list_ports(struct rw_ports *ports, const char *folder)
             port->folder = rw_strdup(found.gl_pathv[i]);
             snprintf(port->name, sizeof(port->name), "%.*s:%s", (int)strcspn(adapter, "/"), adapter,
                      basename(port->folder));
-            read_text(port, "gid_attrs/ndevs/0", port->interface, sizeof(port->interface));
+            snprintf(port->interface, sizeof(port->interface), "%.*s", IF_NAMESIZE - 1, rw_first_line(port->folder, "gid_attrs/ndevs/0").text);
         }
     }
     globfree(&found);

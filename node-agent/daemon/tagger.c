@@ -20,7 +20,7 @@ static struct strings read_strings(int pid, const char *name, struct rw_arena *a
     FILE *file = fopen(path, "re");
     size_t room = 0;
     while (file && strings.count < MAX_STRINGS && getdelim(&text, &room, '\0', file) > 0)
-        RW_PUSH(strings, rw_arena_copy(arena, text, strlen(text) + 1));
+        RW_PUSH(strings, rw_arena_text(arena, text));
     RW_PUSH(strings, NULL);
     free(text);
     if (file)

@@ -71,7 +71,7 @@ static char *list_cores(const struct rw_cores *cores, uint32_t count, struct rw_
         if (core > first)
             length += snprintf(text + length, sizeof(text) - length, "-%d", core);
     }
-    return rw_arena_copy(arena, text, strlen(text) + 1);
+    return rw_arena_text(arena, text);
 }
 
 static void take_sizes(const char *status, Rw__Usage *usage)

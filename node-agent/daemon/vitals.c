@@ -1,11 +1,10 @@
 #include "vitals.h"
 
 #include "chunk.h"
+#include "kernel_files.h"
 #include "python_stack.h"
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -62,11 +61,6 @@ static void start_reading(struct rw_vitals *vitals, const struct rw_segment *seg
         read_stack(reading);
 }
 
-static char *copy_text(struct rw_arena *arena, const char *text)
-{
-    return rw_arena_copy(arena, text, strlen(text) + 1);
-}
-
 static void add_stack(struct rw_vitals *vitals, const struct rw_patient *patient, Rw__Vitals *told,
                       struct rw_arena *arena)
 {
@@ -75,7 +69,7 @@ static void add_stack(struct rw_vitals *vitals, const struct rw_patient *patient
         bool fresh = reading->progress_ns == vitals->progress_ns;
         told->stack = rw_arena_alloc(arena, RW_MAX_STACK_FRAMES * sizeof(char *));
         for (size_t i = 0; fresh && i < reading->stack.count; i++)
-            told->stack[told->n_stack++] = copy_text(arena, reading->stack.frames[i]);
+            told->stack[told->n_stack++] = rw_arena_text(arena, reading->stack.frames[i]);
         if (fresh && reading->trouble)
             told->no_stack = (char *)reading->trouble;
         release(reading);
@@ -90,37 +84,20 @@ static void add_stack(struct rw_vitals *vitals, const struct rw_patient *patient
     start_reading(vitals, patient->segment);
 }
 
-/* Leaves `text` empty if the thread's file cannot be read. */
-static void read_file(int pid, int thread_id, const char *name, char *text, size_t room)
-{
-    char path[96];
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, thread_id, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, room - 1);
-    if (fd >= 0)
-        close(fd);
-    text[length > 0 ? length : 0] = '\0';
-}
-
-static uint64_t io_field(const char *text, const char *label)
-{
-    const char *line = strstr(text, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
-}
-
 static void add_state(int pid, int thread_id, Rw__Vitals *told, struct rw_arena *arena)
 {
     char text[1024];
-    read_file(pid, thread_id, "stat", text, sizeof(text));
-    if (!*text) /* the thread has ended, or has another number in its container */
-        read_file(pid, thread_id = pid, "stat", text, sizeof(text));
-    const char *name_end = strrchr(text, ')');
-    told->state = name_end && name_end[1] ? (unsigned char)name_end[2] : 0;
-    read_file(pid, thread_id, "wchan", text, RW_MAX_TEXT_BYTES);
+    if (!rw_read_kernel_file(NULL, text, sizeof(text), "/proc/%d/task/%d/stat", pid, thread_id)) {
+        thread_id = pid; /* the thread has ended, or has another number in its container */
+        rw_read_kernel_file(NULL, text, sizeof(text), "/proc/%d/task/%d/stat", pid, thread_id);
+    }
+    const char *state = rw_stat_text(text, RW_STAT_STATE);
+    told->state = state ? (unsigned char)*state : 0;
+    rw_read_kernel_file(NULL, text, RW_MAX_TEXT_BYTES, "/proc/%d/task/%d/wchan", pid, thread_id);
     if (strcmp(text, "0") != 0)
-        told->kernel_wait = copy_text(arena, text);
-    read_file(pid, thread_id, "../../io", text, sizeof(text));
-    told->io_bytes = io_field(text, "rchar:") + io_field(text, "wchar:");
+        told->kernel_wait = rw_arena_text(arena, text);
+    rw_read_kernel_file(NULL, text, sizeof(text), "/proc/%d/io", pid);
+    told->io_bytes = rw_max(0, rw_labelled(text, "rchar:")) + rw_max(0, rw_labelled(text, "wchar:"));
 }
 
 /* The innermost regions that fit. */
@@ -130,7 +107,7 @@ static char *say_region(const struct rw_notes *notes, uint32_t index, struct rw_
     for (const Rw__Name *name; (name = rw_notes_name(notes, index)); index = name->parent) {
         char *longer = rw_format("%s%s%s", name->text, *path ? " > " : "", path);
         bool fits = strlen(longer) <= RW_MAX_TEXT_BYTES;
-        path = fits ? copy_text(arena, longer) : path;
+        path = fits ? rw_arena_text(arena, longer) : path;
         free(longer);
         if (!fits)
             break;
@@ -219,12 +196,10 @@ void rw_vitals_set_memory(struct rw_vitals *vitals, int fd)
 static int status_of_zombie(int pid)
 {
     char text[1024];
-    read_file(pid, pid, "../../stat", text, sizeof(text));
-    const char *name_end = strrchr(text, ')');
+    rw_read_kernel_file(NULL, text, sizeof(text), "/proc/%d/stat", pid);
+    const char *state = rw_stat_text(text, RW_STAT_STATE);
     /* The field reads 0 for one that we may not look into. */
-    int status = name_end && strncmp(name_end, ") Z", 3) == 0
-                     ? (int)strtol(strrchr(text, ' '), NULL, 10)
-                     : 0;
+    int status = state && *state == 'Z' ? (int)strtol(strrchr(text, ' '), NULL, 10) : 0;
     return status ? status : -1;
 }
 

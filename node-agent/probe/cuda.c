@@ -1,6 +1,6 @@
 #include "cuda.h"
 
-#include "hello.h"
+#include "kernel_files.h"
 #include "nvml.h"
 
 #include <ctype.h>

@@ -1,6 +1,5 @@
 /* The disk probe: writes blocks to a file that has no name, each through to the device, and reads
  * them back. */
-#include "hello.h"
 #include "kernel_files.h"
 #include "processor.h"
 #include "work.h"

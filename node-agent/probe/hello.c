@@ -27,23 +27,6 @@ const char *rw_own_host(void)
     return rw_host_name(name);
 }
 
-struct rw_line rw_first_line(const char *folder, const char *name)
-{
-    struct rw_line line;
-    rw_read_kernel_file(NULL, line.text, sizeof(line.text), "%s/%s", folder, name);
-    size_t begin = strspn(line.text, " "), end = strcspn(line.text, "\n");
-    while (end > begin && line.text[end - 1] == ' ')
-        end--;
-    memmove(line.text, line.text + begin, end - begin);
-    line.text[end - begin] = '\0';
-    return line;
-}
-
-static char *keep(const char *text, struct rw_arena *arena)
-{
-    return rw_arena_copy(arena, text, strlen(text) + 1);
-}
-
 static protobuf_c_boolean read_number(const char *variable, uint32_t *number)
 {
     const char *text = variable ? getenv(variable) : NULL;
@@ -87,7 +70,7 @@ static void read_network_setting(Rw__ProbeHello *hello, struct rw_arena *arena)
         char *value = getenv(variables[i]);
         if (value && *value && *value != '^' && strlen(value) < MAX_LIST_BYTES) {
             hello->network = value + (*value == '=');
-            hello->network_variable = keep(variables[i], arena);
+            hello->network_variable = rw_arena_text(arena, variables[i]);
         }
     }
 }
@@ -140,9 +123,9 @@ static Rw__ProbeInterface *describe(const struct ifaddrs *one, struct rw_arena *
     snprintf(adapter, sizeof(adapter), "%s:%s", vendor.text,
              rw_first_line(folder, "device/device").text);
     Rw__ProbeInterface interface = RW__PROBE_INTERFACE__INIT;
-    interface.name = keep(one->ifa_name, arena);
+    interface.name = rw_arena_text(arena, one->ifa_name);
     interface.up = (one->ifa_flags & IFF_RUNNING) != 0;
-    interface.adapter = keep(*vendor.text ? adapter : "virtual", arena);
+    interface.adapter = rw_arena_text(arena, *vendor.text ? adapter : "virtual");
     interface.gb_s = strtod(rw_first_line(folder, "speed").text, NULL) / 8000;
     interface.has_gb_s = interface.gb_s > 0;
     return rw_arena_copy(arena, &interface, sizeof(interface));
@@ -167,7 +150,7 @@ static void read_interfaces(Rw__ProbeHello *hello, const char *command, struct r
             hello->interfaces[hello->n_interfaces++] = interface;
             if (!addressed)
                 continue;
-            interface->address = keep(text, arena);
+            interface->address = rw_arena_text(arena, text);
             interface->has_prefix_bits = interface->has_reaches_command = true;
             interface->prefix_bits = count_prefix(one->ifa_netmask);
             interface->reaches_command = strcmp(text, source) == 0;
@@ -187,7 +170,7 @@ static void read_rdma(Rw__ProbeHello *hello, struct rw_arena *arena)
         char text[200];
         snprintf(text, sizeof(text), "%zu ports of %s", found.gl_pathc,
                  rw_first_line(found.gl_pathv[0], "../../hca_type").text);
-        hello->rdma = keep(text, arena);
+        hello->rdma = rw_arena_text(arena, text);
         hello->has_rdma_gb_s = true;
     }
     globfree(&found);
@@ -204,7 +187,7 @@ static char *read_gpu_view(struct rw_arena *arena)
         allowed |= (unsigned)(access(text, R_OK | W_OK) == 0) << i;
     }
     snprintf(text, sizeof(text), "%x %.200s", allowed, visible ? visible : "all");
-    return keep(text, arena);
+    return rw_arena_text(arena, text);
 }
 
 Rw__ProbeHello *rw_hello(const char *command, int port, struct rw_arena *arena)
@@ -213,9 +196,9 @@ Rw__ProbeHello *rw_hello(const char *command, int port, struct rw_arena *arena)
     struct rw_processor processor;
     rw_processor_survey(&processor);
     struct rw_line boot = rw_first_line("/proc/sys/kernel/random", "boot_id");
-    hello.host = keep(rw_own_host(), arena);
-    hello.machine = keep(*boot.text ? boot.text : hello.host, arena);
-    hello.processor = keep(processor.model, arena);
+    hello.host = rw_arena_text(arena, rw_own_host());
+    hello.machine = rw_arena_text(arena, *boot.text ? boot.text : hello.host);
+    hello.processor = rw_arena_text(arena, processor.model);
     hello.cores = processor.cores;
     hello.port = (uint32_t)port;
     hello.gpu_view = read_gpu_view(arena);

@@ -136,7 +136,7 @@ static Rw__ProbeResult *failure(uint32_t order, const char *what, const char *wh
     Rw__ProbeResult result = RW__PROBE_RESULT__INIT;
     result.order = order;
     result.outcome = RW_OUTCOME_FAILED;
-    result.error = rw_arena_copy(arena, text, strlen(text) + 1);
+    result.error = rw_arena_text(arena, text);
     return rw_arena_copy(arena, &result, sizeof(result));
 }
 
