@@ -2,7 +2,6 @@
 #include "processor.h"
 
 #include "cgroup.h"
-#include "hello.h"
 #include "work.h"
 
 #include <errno.h>

@@ -87,7 +87,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "rankwatch_do_begin": (None, _to(Region)),
     "rankwatch_do_end": (None,),
     "rankwatch_do_group": (u32, c_char_p, _to(i32), c_size_t),
-    "rankwatch_do_collective_begin": (None, u32, u32, u64),
+    "rankwatch_do_rooted_begin": (None, u32, u32, u64, i32),
     "rankwatch_do_collective_end": (None,),
     "rankwatch_do_tensor": (None, c_char_p, u32, u32, c_void_p, c_size_t, u32),
     "rankwatch_do_scalar": (None, c_char_p, c_double),
