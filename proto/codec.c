@@ -11,6 +11,7 @@
 #define LARGE_BODY_BYTES (32 << 10)
 #define LARGE_BODY_LEVEL (-1000)
 #define SMALL_BODY_LEVEL 1
+#define KERNELS_LEVEL 3
 
 /* Room for the fields around a body, so that its message and its frame fit the limit too. */
 #define ENVELOPE_BYTES 4096
@@ -42,12 +43,14 @@ void *rw_unpack(const ProtobufCMessageDescriptor *descriptor, const void *data, 
     return message;
 }
 
-/* Kernels' names are long and much alike, so there the search for repeats pays. */
+/* Kernels' names are much alike, and their columns have long runs, so there the search for repeats
+ * pays. */
 static bool has_kernels(const Rw__BatchBody *body)
 {
     for (size_t i = 0; i < body->n_processes; i++)
         for (size_t j = 0; j < body->processes[i]->n_devices; j++)
-            if (body->processes[i]->devices[j]->n_activities)
+            if (body->processes[i]->devices[j]->n_activities ||
+                body->processes[i]->devices[j]->abridged)
                 return true;
     return false;
 }
@@ -61,8 +64,9 @@ ProtobufCBinaryData rw_body_compress(ZSTD_CCtx *context, const Rw__BatchBody *bo
         return (ProtobufCBinaryData){0, NULL};
     uint8_t *data = rw_arena_alloc(arena, room);
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel,
-                           packed.len < LARGE_BODY_BYTES || has_kernels(body) ? SMALL_BODY_LEVEL
-                                                                              : LARGE_BODY_LEVEL);
+                           has_kernels(body)               ? KERNELS_LEVEL
+                           : packed.len < LARGE_BODY_BYTES ? SMALL_BODY_LEVEL
+                                                           : LARGE_BODY_LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_literalCompressionMode, 1); /* Huffman at any level */
     size_t size = ZSTD_compress2(context, data, room, packed.data, packed.len);
     return (ProtobufCBinaryData){ZSTD_isError(size) ? 0 : size, data};

@@ -25,10 +25,13 @@ void rw_fold_pool(struct rw_fold *fold, uint32_t name, uint64_t used_bytes,
                   uint64_t reserved_bytes);
 
 /* Says that all activities that began before `until_ns` have been added, which INT64_MAX says of
- * all. Returns the spans up to there and, with `totals`, the activities, launches and pools since
- * the last such call. The message is in `arena`, and its batch must have the names that it uses. */
+ * all. Returns the spans up to there and, with `totals`, all else since the last such call.
+ * The message is in `arena`, and its batch must have the names that it uses. */
 Rw__Device *rw_fold_take(struct rw_fold *fold, int64_t until_ns, bool totals,
                          struct rw_arena *arena);
+
+/* A message with room for so many, for the caller to fill. */
+Rw__Launches *rw_launches_create(size_t count, struct rw_arena *arena);
 
 /* All zeros is one before the first launch. */
 struct rw_launch_cursor {

@@ -1,7 +1,6 @@
 #include "spans.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <string.h>
 
 /* How finely the spans resolve time. Neighbours that are this much alike become one. */
@@ -39,7 +38,8 @@ struct rw_spans {
         uint32_t stream;
         uint64_t kernels;
     } run; /* of tiny kernels */
-    Rw__Device sums; /* the next message's numbers */
+    uint64_t late_ns;
+    Rw__Device sums; /* of gaps and runs */
 };
 
 struct rw_spans *rw_spans_create(void)
@@ -131,7 +131,7 @@ static void sweep(struct rw_spans *spans, const struct rw_interval *interval)
     if (!spans->cursor_ns)
         spans->cursor_ns = spans->busy_until_ns = interval->begin_ns;
     if (interval->begin_ns < spans->cursor_ns) {
-        spans->sums.late_ns += rw_min(interval->end_ns, spans->cursor_ns) - interval->begin_ns;
+        spans->late_ns += rw_min(interval->end_ns, spans->cursor_ns) - interval->begin_ns;
     } else if (interval->kind == RW_NAME_KERNEL) {
         follow_run(spans, interval);
     }
@@ -181,9 +181,11 @@ static void sweep_until(struct rw_spans *spans, int64_t until_ns)
     memmove(pending, pending + done, spans->pending.count * sizeof(*pending));
 }
 
-void rw_spans_add(struct rw_spans *spans, const struct rw_interval *interval)
+void rw_spans_add(struct rw_spans *spans, const struct rw_activity *activity,
+                  enum rw_name_kind kind)
 {
-    RW_PUSH(spans->pending, *interval);
+    RW_PUSH(spans->pending,
+            (struct rw_interval){activity->begin_ns, activity->end_ns, activity->stream, kind, 0});
     if (spans->pending.count == MAX_PENDING)
         sweep_until(spans, INT64_MAX);
 }
@@ -208,7 +210,8 @@ static void take_closed(struct rw_spans *spans, Rw__Device *device, struct rw_ar
     spans->closed.count = 0;
 }
 
-Rw__Device *rw_spans_take(struct rw_spans *spans, int64_t until_ns, struct rw_arena *arena)
+Rw__Device *rw_spans_take(struct rw_spans *spans, int64_t until_ns, bool totals,
+                          struct rw_arena *arena)
 {
     sweep_until(spans, until_ns);
     advance(spans, until_ns == INT64_MAX ? spans->busy_until_ns : until_ns);
@@ -216,8 +219,13 @@ Rw__Device *rw_spans_take(struct rw_spans *spans, int64_t until_ns, struct rw_ar
     if (until_ns == INT64_MAX)
         end_run(spans);
 
-    Rw__Device *device = rw_arena_copy(arena, &spans->sums, sizeof(spans->sums));
-    rw__device__init(&spans->sums);
+    Rw__Device *device = rw_arena_copy(arena, &(Rw__Device)RW__DEVICE__INIT, sizeof(*device));
+    if (totals) {
+        *device = spans->sums;
+        rw__device__init(&spans->sums);
+    }
+    device->late_ns = spans->late_ns;
+    spans->late_ns = 0;
     take_closed(spans, device, arena);
     return device;
 }

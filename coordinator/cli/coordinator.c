@@ -108,6 +108,7 @@ static void store(void *context, const Rw__Batch *batch)
         rw_analyst_hurry(coordinator->analyst);
     record(coordinator, &frame);
     coordinator->batch_ns = coordinator->recorded_ns;
+    rw_server_set_segment(coordinator->server, rw_journal_segment(coordinator->journal));
 }
 
 static ProtobufCBinaryData snapshot(void *context, struct rw_arena *arena)

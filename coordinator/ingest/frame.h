@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RW_JOURNAL_VERSION 1
+#define RW_JOURNAL_VERSION 2
 #define RW_FRAME_HEADER_BYTES 32
 #define RW_FRAME_MAGIC "RWJ\xf1"
 

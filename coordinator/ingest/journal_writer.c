@@ -82,6 +82,11 @@ uint64_t rw_journal_bytes(const struct rw_journal_writer *writer)
     return writer->total_bytes;
 }
 
+uint32_t rw_journal_segment(const struct rw_journal_writer *writer)
+{
+    return writer->start.index;
+}
+
 /* Writes a frame at `offset`, or leaves the file ending there. */
 static int write_frame(int fd, uint64_t offset, int64_t time_ns, ProtobufCBinaryData payload)
 {

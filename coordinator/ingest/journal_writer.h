@@ -23,6 +23,9 @@ void rw_journal_set_cap(struct rw_journal_writer *writer, uint64_t cap_bytes, ui
 
 uint64_t rw_journal_bytes(const struct rw_journal_writer *writer);
 
+/* The number of the newest segment, or 0. */
+uint32_t rw_journal_segment(const struct rw_journal_writer *writer);
+
 /* Appends a packed Frame. Returns 0 or a negative errno value; a failure loses only this frame. */
 int rw_journal_append(struct rw_journal_writer *writer, int64_t time_ns, ProtobufCBinaryData frame);
 

@@ -17,6 +17,7 @@ struct rw_server {
     struct rw_map senders;
     size_t open_agents;
     bool ending_job;
+    uint32_t segment;
 };
 
 /* Returns the number to acknowledge. */
@@ -46,6 +47,7 @@ static bool answer(void *context, const struct rw_question *request, Rw__ToAgent
     reply->end_job = server->ending_job;
     if (message->batch)
         reply->acknowledged = take_batch(server, message);
+    reply->segment = server->segment;
     if (message->wants_snapshot && server->config.snapshot)
         reply->snapshot = server->config.snapshot(server->config.context, request->arena);
     return true;
@@ -95,6 +97,11 @@ int rw_server_port(const struct rw_server *server)
 void rw_server_end_job(struct rw_server *server)
 {
     server->ending_job = true;
+}
+
+void rw_server_set_segment(struct rw_server *server, uint32_t segment)
+{
+    server->segment = segment;
 }
 
 size_t rw_server_open_agents(const struct rw_server *server)

@@ -39,6 +39,9 @@ bool rw_server_poll(struct rw_server *server, int timeout_ms, int fd);
 /* Has each agent end its ranks, when it next calls. */
 void rw_server_end_job(struct rw_server *server);
 
+/* Tells the agents which of the journal's segments their batches go to. */
+void rw_server_set_segment(struct rw_server *server, uint32_t segment);
+
 /* Agents that have sent a batch, but not their last. */
 size_t rw_server_open_agents(const struct rw_server *server);
 

@@ -69,6 +69,7 @@ void rw_model_destroy(struct rw_model *model)
     rw_map_clear(&model->agent_index, NULL);
     rw_map_clear(&model->attempt_index, NULL);
     ZSTD_freeDCtx(model->expander);
+    rw_gpu_names_clear(&model->gpu_names);
     void *owned[] = {
         model->attempts.items, model->agents.items, model->events, model->job,    model->command,
         model->coordinator,    model->prefix,       model->name,   model->source, model};
@@ -239,6 +240,7 @@ static void take_batch(struct rw_model *model, const Rw__Batch *batch)
         struct rw_placement placement = take_probes(model, agent, batch);
         for (size_t i = 0; i < body->n_notices; i++)
             take_notice(model, body->notices[i]);
+        model->malformed += !rw_gpu_names_restore(&model->gpu_names, batch->agent, body, &arena);
         fetch_ranks(agent, body);
         for (size_t i = 0; i < body->n_processes; i++)
             take_process(

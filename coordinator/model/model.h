@@ -6,6 +6,7 @@
 #include "attempt.h"
 #include "clock.h"
 #include "draft.h"
+#include "gpu_names.h"
 
 #include <zstd.h>
 
@@ -76,6 +77,7 @@ struct rw_model {
     uint64_t batch_bytes; /* since then */
     struct rw_model_listener listener;
     ZSTD_DCtx *expander;
+    struct rw_gpu_names gpu_names;
     struct rw_event *events;
 };
 

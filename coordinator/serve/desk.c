@@ -264,6 +264,7 @@ bool rw_desk_answer(void *context, const struct rw_question *question, Rw__ToAge
     sender->heard_ns = job->heard_ns = rw_serve_now_ns(desk->plan);
     reply->hang_timeout_ns = job->start->hang_timeout_ns;
     reply->end_job = job->aborted;
+    reply->segment = job->journal ? rw_journal_segment(job->journal) : 0;
     return true;
 }
 

@@ -12,7 +12,8 @@
 #define RW_DEVICE_CALLS 4096
 
 /* Records in the first thread's ring, one for each event of a known shape. The default lasts
- * through 22 ms of the fastest MPI calls, which covers the agent's sleep and a late wake-up. */
+ * through 22 ms of the fastest MPI calls. That covers the agent's longer sleep, or its shorter one
+ * and a late wake-up. */
 #define RW_RING_EVENTS_DEFAULT (1U << 19)
 #define RW_RING_EVENTS_MIN (1U << 8)
 #define RW_RING_EVENTS_MAX (1U << 24)

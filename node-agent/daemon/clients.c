@@ -85,6 +85,7 @@ static void serve(struct rw_clients *clients, struct rw_client *client)
 #ifdef SYS_pidfd_open
     client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 #endif
+    client->watched = watch(clients->alarm, client->pidfd);
     if (request.type == RW_REQUEST_MEMORY) {
         client->dead = true; /* it holds nothing */
         /* The same process's earlier call may have been accepted just before it had spoken. */
@@ -93,7 +94,6 @@ static void serve(struct rw_clients *clients, struct rw_client *client)
                 serve(clients, earlier);
         fd = give_memory(clients, pid, fd) ? -1 : fd;
     } else if (request.type == RW_REQUEST_ATTACH) {
-        watch(clients->alarm, client->pidfd);
         client->process = rw_process_create(++clients->processes_seen, pid, &request, fd);
         if (!client->process)
             rw_clients_notice(clients,
@@ -108,10 +108,21 @@ static void serve(struct rw_clients *clients, struct rw_client *client)
         answer(client);
 }
 
+/* Asking the alarm costs far less than asking of each client. */
+static bool surely_no_news(const struct rw_clients *clients)
+{
+    for (size_t i = 0; i < clients->list.count; i++)
+        if (!clients->list.items[i].watched)
+            return false;
+    return epoll_wait(clients->alarm, &(struct epoll_event){0}, 1, 0) == 0;
+}
+
 /* Marks the dead, of whom their sockets say nothing, as forked workers inherit those. Returns
  * whether someone new is calling. */
 static bool look(struct rw_clients *clients)
 {
+    if (surely_no_news(clients))
+        return false;
     size_t count = clients->list.count;
     struct pollfd *polls = rw_calloc(count + 1, sizeof(*polls));
     for (size_t i = 0; i < count; i++)
@@ -141,6 +152,7 @@ static bool give_up_pidfd(struct rw_clients *clients)
         if (client->pidfd >= 0) {
             close(client->pidfd);
             client->pidfd = -1;
+            client->watched = false;
             return true;
         }
     }

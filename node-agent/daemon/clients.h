@@ -5,9 +5,10 @@
 #include "process.h"
 
 struct rw_client {
-    int socket; /* -1 once the request is answered */
-    int pid;    /* 0 until the request has come */
-    int pidfd;  /* -1 on kernels without them */
+    int socket;   /* -1 once the request is answered */
+    int pid;      /* 0 until the request has come */
+    int pidfd;    /* -1 on kernels without them */
+    bool watched; /* by the alarm */
     bool dead;
     int64_t accepted_ns;
     struct rw_process *process; /* of an ATTACH request */

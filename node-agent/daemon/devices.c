@@ -5,7 +5,7 @@
 
 #define MAX_DEVICES 64
 
-/* Kernels' totals, with their long names, are most of a batch. So only some batches have them. */
+/* Kernels' totals would be most of a batch. So only some batches have them. */
 #define TOTALS_NS (2 * RW_SECOND)
 
 /* No GPU's time is further ahead of the host's. */

@@ -104,8 +104,8 @@ static void note_cpu_time(struct rw_drain *drain, struct rw_thread_drain *thread
 }
 
 /* Returns how much of a batch the note takes, in events. */
-static size_t take_note(struct rw_drain *drain, struct rw_thread_drain *thread, struct rw_stamp head,
-                        struct rw_timebase *timebase, struct rw_arena *arena)
+static size_t take_note(struct rw_drain *drain, struct rw_thread_drain *thread,
+                        struct rw_stamp head, struct rw_timebase *timebase, struct rw_arena *arena)
 {
     const union rw_note *note = &thread->reader.note;
     if (head.shape >= RW_NOTE_ACTIVITY) {
@@ -249,8 +249,7 @@ size_t rw_drain_read(struct rw_drain *drain, struct rw_timebase *timebase, int64
     return total;
 }
 
-static Rw__Chunk *calls_in_flight(const struct rw_drain *drain, bool ended,
-                                  struct rw_arena *arena)
+static Rw__Chunk *calls_in_flight(const struct rw_drain *drain, bool ended, struct rw_arena *arena)
 {
     struct rw_chunk_encoder *encoder = NULL;
     for (uint32_t i = 0; i < drain->thread_count + drain->devices.open_calls.count; i++) {

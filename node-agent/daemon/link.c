@@ -59,6 +59,7 @@ struct rw_link {
     uint64_t published;
     uint64_t acknowledged;
     int64_t hang_timeout_ns;
+    uint32_t segment;
     bool told_to_end;
     bool standing;
     int64_t lead_ns; /* of the coordinator's clock, roughly */
@@ -247,6 +248,7 @@ static bool receive(struct rw_link *link, int index)
     link->lead_ns = (int64_t)((uint64_t)message->pong_ns % RW_MAX_TIME_NS) - now_ns;
     link->standing = message->standing;
     link->hang_timeout_ns = message->hang_timeout_ns;
+    link->segment = message->segment;
     link->told_to_end |= message->end_job;
 
     if (message->ping_ns)
@@ -367,6 +369,11 @@ uint64_t rw_link_acknowledged(const struct rw_link *link)
 int64_t rw_link_hang_timeout_ns(const struct rw_link *link)
 {
     return link->hang_timeout_ns;
+}
+
+uint32_t rw_link_segment(const struct rw_link *link)
+{
+    return link->segment;
 }
 
 bool rw_link_told_to_end(const struct rw_link *link)

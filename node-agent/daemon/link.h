@@ -31,8 +31,8 @@ void rw_link_wait(struct rw_link *link, int64_t deadline_ns, int fd);
 bool rw_link_established(const struct rw_link *link);
 bool rw_link_alive(const struct rw_link *link);
 
-/* Queues a batch and returns its number. Past a
- * cap on memory the oldest batches are lost, which the coordinator sees from the numbers. */
+/* Queues a batch and returns its number. Past a cap on memory the oldest batches are lost, which
+ * the coordinator sees from the numbers. */
 uint64_t rw_link_publish(struct rw_link *link, const Rw__BatchBody *body, bool last,
                          struct rw_arena *arena);
 
@@ -43,6 +43,7 @@ uint64_t rw_link_acknowledged(const struct rw_link *link);
 
 /* What the coordinator said last. */
 int64_t rw_link_hang_timeout_ns(const struct rw_link *link);
+uint32_t rw_link_segment(const struct rw_link *link);
 bool rw_link_told_to_end(const struct rw_link *link);
 bool rw_link_standing(const struct rw_link *link);
 

@@ -24,6 +24,9 @@
 #define BUSY_EVENTS 50000
 #define IDLE_NS (20 * RW_MS)
 
+/* For processes that have never come near filling a ring. See RW_RING_EVENTS_DEFAULT. */
+#define STEADY_DRAIN_NS (20 * RW_MS)
+
 /* For processes that record only from Python, and little. */
 #define CALM_DRAIN_NS (100 * RW_MS)
 #define CALM_EVENTS 2000
@@ -84,8 +87,9 @@ static uint64_t publish(struct agent *agent, bool last)
         if (!client->process)
             continue;
         rw_process_set_hang_timeout(client->process, rw_link_hang_timeout_ns(agent->link));
-        body.processes[body.n_processes++] =
-            rw_process_take(client->process, has_ended(client), arena);
+        Rw__Process *message = rw_process_take(client->process, has_ended(client), arena);
+        rw_process_abridge(client->process, message, rw_link_segment(agent->link), arena);
+        body.processes[body.n_processes++] = message;
         progress_ns = rw_max(progress_ns, rw_process_vitals(client->process)->progress_ns);
         leaving &= client->dead || rw_process_exiting(client->process);
     }
@@ -144,7 +148,9 @@ static int64_t drain(struct agent *agent)
         urgent |= client->dead || (rw_process_exiting(client->process) && !client->exit_batch) ||
                   now.ns >= agent->batch_due_ns;
         if (events >= CALM_EVENTS || rw_process_hurried(client->process))
-            sleep_ns = rw_min(sleep_ns, events >= BUSY_EVENTS ? BUSY_DRAIN_NS : DRAIN_NS);
+            sleep_ns = rw_min(sleep_ns, events >= BUSY_EVENTS                ? BUSY_DRAIN_NS
+                                        : rw_process_steady(client->process) ? STEADY_DRAIN_NS
+                                                                             : DRAIN_NS);
         if (rw_process_behind(client->process))
             sleep_ns = 0;
         rw_process_allow_exit(client->process,

@@ -32,7 +32,8 @@ static void list_ports(struct rw_ports *ports, const char *folder)
             port->folder = rw_strdup(found.gl_pathv[i]);
             snprintf(port->name, sizeof(port->name), "%.*s:%s", (int)strcspn(adapter, "/"), adapter,
                      basename(port->folder));
-            snprintf(port->interface, sizeof(port->interface), "%.*s", IF_NAMESIZE - 1, rw_first_line(port->folder, "gid_attrs/ndevs/0").text);
+            snprintf(port->interface, sizeof(port->interface), "%.*s", IF_NAMESIZE - 1,
+                     rw_first_line(port->folder, "gid_attrs/ndevs/0").text);
         }
     }
     globfree(&found);

@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "abridger.h"
 #include "drain.h"
 #include "usage.h"
 
@@ -12,13 +13,20 @@
 #define CROWDED_ONE_IN 20
 #define CROWDED_NS (2 * RW_SECOND)
 
+#define NEW_NS RW_SECOND
+
+/* In one drain. It is a quarter of the ring of a thread other than the first. */
+#define BURST_EVENTS (RW_RING_EVENTS_DEFAULT / 64)
+
 struct rw_process {
     Rw__Process message; /* the fields that never change */
     struct rw_segment *segment;
     size_t segment_bytes;
     bool exiting;
+    bool bursts; /* it may fill a ring */
     int64_t attached_ns;
     struct rw_drain drain;
+    struct rw_abridger abridger;
     struct rw_usage_sampler sampler;
     struct rw_vitals vitals;
     int64_t hang_timeout_ns;
@@ -56,6 +64,7 @@ struct rw_process *rw_process_create(uint32_t id, int pid, const struct rw_reque
     process->message.world_size = request->world_size;
     process->segment = segment;
     process->segment_bytes = bytes;
+    process->bursts = ring_events < RW_RING_EVENTS_DEFAULT;
     process->attached_ns = process->crowded_ns = rw_monotonic_ns();
     /* Its request may have waited long, for an agent that was stopped. */
     rw_drain_start(&process->drain, segment, ring_events, request->uses_tsc,
@@ -68,6 +77,7 @@ void rw_process_destroy(struct rw_process *process)
     if (!process)
         return;
     rw_drain_clear(&process->drain);
+    free(process->abridger.names.items);
     munmap(process->segment, process->segment_bytes);
     rw_vitals_clear(&process->vitals);
     rw_usage_clear(&process->sampler);
@@ -79,13 +89,23 @@ size_t rw_process_drain(struct rw_process *process, struct rw_timebase *timebase
 {
     process->exiting = atomic_load(&process->segment->exiting) == 1;
     rw_usage_glance(&process->sampler, now.ns);
-    return rw_drain_read(&process->drain, timebase, now.ns, room, arena);
+    size_t events = rw_drain_read(&process->drain, timebase, now.ns, room, arena);
+    process->bursts |= events >= BURST_EVENTS;
+    return events;
 }
 
 bool rw_process_hurried(const struct rw_process *process)
 {
     return process->exiting || atomic_load(&process->segment->hurried) ||
-           process->drain.drained_ns - process->attached_ns < RW_SECOND;
+           process->drain.drained_ns - process->attached_ns < NEW_NS;
+}
+
+bool rw_process_steady(const struct rw_process *process)
+{
+    const struct rw_drain *drain = &process->drain;
+    return !process->bursts && !drain->dropped && !process->exiting &&
+           drain->drained_ns - process->attached_ns >= NEW_NS &&
+           drain->drained_ns >= process->sampler.alert_until_ns;
 }
 
 bool rw_process_behind(const struct rw_process *process)
@@ -127,6 +147,13 @@ Rw__Process *rw_process_take(struct rw_process *process, bool ended, struct rw_a
                                  drain->polled_ns, process->hang_timeout_ns};
     rw_vitals_attach(&process->vitals, &patient, message, arena);
     return message;
+}
+
+void rw_process_abridge(struct rw_process *process, Rw__Process *message, uint32_t segment,
+                        struct rw_arena *arena)
+{
+    rw_abridger_apply(&process->abridger, message, segment, message->ended || process->exiting,
+                      arena);
 }
 
 void rw_process_set_hang_timeout(struct rw_process *process, int64_t timeout_ns)

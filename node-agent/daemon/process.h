@@ -26,8 +26,15 @@ bool rw_process_behind(const struct rw_process *process);
 /* Whether it should be drained often even while it records little, as a new one is. */
 bool rw_process_hurried(const struct rw_process *process);
 
+/* Whether it has shown that its rings can wait longer, and nothing else needs quick looks. */
+bool rw_process_steady(const struct rw_process *process);
+
 /* The process's part of a batch, in `arena`. */
 Rw__Process *rw_process_take(struct rw_process *process, bool ended, struct rw_arena *arena);
+
+/* Makes that part smaller, as rw_abridger_apply() does. */
+void rw_process_abridge(struct rw_process *process, Rw__Process *message, uint32_t segment,
+                        struct rw_arena *arena);
 
 /* 0 stands for the default. */
 void rw_process_set_hang_timeout(struct rw_process *process, int64_t timeout_ns);

@@ -47,6 +47,9 @@ uint64_t rw_ring_read_note(struct rw_ring_reader *reader, uint64_t tail, struct 
 {
     size_t size = sizeof(struct rw_record);
     size_t bytes = rw_min(sizeof(reader->note), (uint8_t)(first.rest >> 16) * (int64_t)size);
+    /* Notes come in bursts, from another core. */
+    __builtin_prefetch(&reader->records[(tail + 48) & reader->mask]);
+    __builtin_prefetch(&reader->records[(tail + 52) & reader->mask]);
     for (size_t at = 0; at < bytes && tail != reader->head; at += size)
         memcpy((char *)&reader->note + at, &reader->records[tail++ & reader->mask], size);
     return tail;

@@ -3,6 +3,10 @@
 /* A busy agent sends batches more often than details are worth. */
 #define DETAIL_NS (150 * RW_MS)
 #define SELDOM 5 /* details */
+
+/* Only the first and the last of a process's totals count, so they are read each time only in a run
+ * that may be short, and where that is cheap. */
+#define EARLY_DETAILS 50
 #define FEW_THREADS 16
 
 /* Other threads are active if they use this share of a core. */
@@ -62,7 +66,7 @@ static void add_threads(struct rw_usage_sampler *sampler, Rw__Usage *usage, cons
     bool due = sampler->details % SELDOM == 0;
     struct rw_figures all = {0};
     rw_set_figure(&all, RW_CPU_NS, usage->process_cpu_ns);
-    if (due || sampler->threads <= FEW_THREADS)
+    if (due || (sampler->details < EARLY_DETAILS && sampler->threads <= FEW_THREADS))
         sampler->threads =
             rw_task_process((struct rw_task){sampler->pid, 0, sampler->process_files}, &all);
     detail->threads = sampler->threads;

@@ -97,7 +97,8 @@ static void add_state(int pid, int thread_id, Rw__Vitals *told, struct rw_arena 
     if (strcmp(text, "0") != 0)
         told->kernel_wait = rw_arena_text(arena, text);
     rw_read_kernel_file(NULL, text, sizeof(text), "/proc/%d/io", pid);
-    told->io_bytes = rw_max(0, rw_labelled(text, "rchar:")) + rw_max(0, rw_labelled(text, "wchar:"));
+    told->io_bytes =
+        rw_max(0, rw_labelled(text, "rchar:")) + rw_max(0, rw_labelled(text, "wchar:"));
 }
 
 /* The innermost regions that fit. */

@@ -34,6 +34,7 @@ def report_of(folder):
         ("1/tensors", 16, 1494, ("divergence", [2], "parameter", "hidden")),
         ("1/nccl", 100, 1608, ("straggler", [1], "gpu_throttle", None)),
         ("1/kernels", 40, 1288, ("straggler", [2], "compute", "gelu(float*)")),
+        ("2/abridged", 450, 14408, ("straggler", [2], "compute", "gelu(float*)")),
     ],
 )
 def test_a_stored_journal_gives_its_finding(name, steps, events, finding):
@@ -73,6 +74,20 @@ def test_stored_samples_and_single_kernels_are_read():
     assert len(trace.named("flash_bwd")) == 4 * 30
 
 
+@pytest.mark.thorough
+def test_no_lost_frame_costs_the_names_of_abridged_kernels():
+    def launches(frames):
+        report = report_of(forgery.recording(Path("journal"), *frames))
+        assert "malformed" not in {gap["kind"] for gap in report["gaps"]}
+        return {row["name"]: row["count"] for row in report["kernels"]}["flash_bwd"]
+
+    frames = list(forgery.frames_of((JOURNALS / "2/abridged/00000001.rwj").read_bytes()))
+    assert launches(frames) == 4 * 450
+    # Each launch is in one frame, and goes with no other.
+    lost = [4 * 450 - launches(frames[:at] + frames[at + 1 :]) for at in range(len(frames))]
+    assert sum(lost) == 4 * 450
+
+
 def test_a_stored_state_folder_is_served():
     state = Path(shutil.copytree(STATES / "1", "state"))
     (job,) = (state / "jobs").iterdir()
@@ -87,14 +102,14 @@ def test_a_stored_state_folder_is_served():
 
 
 def test_a_newer_format_is_refused_and_left_as_it_is():
-    newer = forgery.frame(version=2, segment={"index": 1})
+    newer = forgery.frame(version=3, segment={"index": 1})
     old = JOURNALS / "1/hang"
     folder = forgery.recording(Path("newer"), newer)
     summary = forgery.recording(Path(shutil.copytree(old, "summary")), newer, name="summary.rwj")
     for arguments in (["report", folder], ["report", summary], ["diff", old, folder]):
         done = call(RANKWATCH, *arguments)
         assert (done.returncode, done.stdout) == (2, "")
-        assert ".rwj has journal format 2, and this rankwatch reads up to 1" in done.stderr
+        assert ".rwj has journal format 3, and this rankwatch reads up to 2" in done.stderr
 
     card = Path(shutil.copytree(STATES / "1", "state")) / "serve.pb"
     card.write_bytes(b"\x08\x02")

@@ -69,6 +69,8 @@ static void distort(struct sim *sim, ProtobufCMessage *message, uint64_t one_in)
         bool narrow = field->type == PROTOBUF_C_TYPE_UINT32;
         if (field->label == PROTOBUF_C_LABEL_REPEATED) {
             size_t count = *(size_t *)((char *)message + field->quantifier_offset);
+            if (count == 0)
+                continue;
             value = *(char **)value + (choice >> 32) % count * (narrow ? 4 : 8);
         }
         if (field->type == PROTOBUF_C_TYPE_DOUBLE)

@@ -83,6 +83,8 @@ static int tear_down(void **state)
     return 0;
 }
 
+static Rw__ToAgent last_reply;
+
 /* Sends a batch that was made so long ago. Returns whether it was acknowledged. */
 static bool send_batch(const struct agent *agent, uint64_t number, bool last, double age_s)
 {
@@ -98,10 +100,10 @@ static bool send_batch(const struct agent *agent, uint64_t number, bool last, do
     Rw__ToCoordinator message = RW__TO_COORDINATOR__INIT;
     message.batch = &batch;
     message.oldest_batch = number;
-    Rw__ToAgent reply = RW__TO_AGENT__INIT;
+    rw__to_agent__init(&last_reply);
     desk.ticked_ns = 0; /* a test that lacks a core is no stall */
-    return rw_desk_answer(&desk, &(struct rw_question){&message, 0, "", NULL}, &reply) &&
-           reply.acknowledged >= number;
+    return rw_desk_answer(&desk, &(struct rw_question){&message, 0, "", NULL}, &last_reply) &&
+           last_reply.acknowledged >= number;
 }
 
 /* Returns the job that took it. */
@@ -152,6 +154,7 @@ static void a_kill_in_the_middle_of_a_frame_counts_each_batch_once(void **state)
     for (size_t i = 0; i < RW_COUNT_OF(cuts); i++) {
         report(&agent, false);
         const struct rw_entry *entry = report(&agent, false);
+        assert_int_equal(last_reply.segment, i + 1);
         char *recording = rw_job_file(folder, entry->id, RW_JOB_RECORDING);
         char *segment = rw_format(RW_SEGMENT_FORMAT, recording, (unsigned)i + 1);
         FILE *file = fopen(segment, "r");

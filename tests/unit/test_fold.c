@@ -191,7 +191,7 @@ static void hosts_keep_the_same_small_sample(void **state)
     struct kept first = sample_on(START_NS), second = sample_on(77777 * RW_MS);
     assert_int_equal(first.moments, second.moments);
     /* The first 4,096; a long stretch, and the short ones outside it. */
-    assert_int_equal(first.launches, 4096 + 2000 + 30 * 125 + 1);
+    assert_int_equal(first.launches, 4096 + 2000 + 14 * 125 + 1);
     double later_bytes = (double)first.bytes * (1 - 4096.0 / (double)first.launches);
     assert_true(later_bytes / (256000 / 10000.0) < 2500);
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import pytorch
+import timelines
 from product import BUILD, PREFIX, call, mpirun, run
 
 PROGRAMS = BUILD / "tests/integration/gpu"
@@ -207,6 +208,16 @@ def test_one_slow_kernel_makes_a_straggler(out):
     assert attention["device_forward_s"] == pytest.approx(0.002, rel=0.05)
     assert attention["device_backward_s"] == pytest.approx(0.004, rel=0.05)
     assert attention["forward"]["p50_s"] < 0.001
+
+
+@pytest.mark.thorough
+def test_what_is_left_of_a_capped_journal_has_the_kernels_names(out):
+    """The run is long enough to be abridged, and short enough to keep every launch."""
+    done = run(out, [*mpirun(4), PROGRAMS / "cupti_job", 650, 2], ["--max-journal", "64K"])
+    assert counts(done)["flash_bwd"] == 4 * 650
+    assert not list(out.glob("journal/*/00000001.rwj"))
+    trace = timelines.timeline(out)
+    assert len(trace.named("flash_bwd")) >= len(trace.named("backward")) > 0
 
 
 @pytest.mark.slow
