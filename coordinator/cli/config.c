@@ -187,7 +187,7 @@ static char *check_value(const struct reader *reader, const struct rw_option *ro
     if (path && (*text == '$' || strstr(text, "/$")))
         return rw_format("%s is '%.200s', but a config file expands no variables", row->name, text);
     char *whole = path ? path_value(reader, row, text) : rw_strdup(text);
-    *kept = rw_arena_copy(&reader->config->arena, whole, strlen(whole) + 1);
+    *kept = rw_arena_text(&reader->config->arena, whole);
     free(whole);
     struct rw_options scratch = {0};
     const char *wanted = row->parse(*kept, (char *)&scratch + row->offset);

@@ -115,7 +115,7 @@ static bool take_card(void *context, const char *key, const struct rw_value *val
         const char *text = rw_value_text(rw_value_get(value, texts[i].name), NULL);
         if (!text)
             continue;
-        char *copy = rw_arena_copy(reading->arena, text, strlen(text) + 1);
+        char *copy = rw_arena_text(reading->arena, text);
         rw_make_printable(copy);
         *(const char **)((char *)reading->card + texts[i].offset) = copy;
     }

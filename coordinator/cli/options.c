@@ -129,7 +129,7 @@ bool rw_options_parse(struct rw_options *options, enum rw_command_bit command, i
         return set_values(options, command, given, config.values);
     /* A file that did not reach one host must not take the job down. */
     if (config.error && command == RW_FOR_EXEC) {
-        options->unread_config = rw_arena_copy(&config.arena, problem, strlen(problem) + 1);
+        options->unread_config = rw_arena_text(&config.arena, problem);
     } else {
         rw_say("%s", problem);
     }

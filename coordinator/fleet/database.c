@@ -132,7 +132,7 @@ bool rw_database_step(struct rw_database *database, sqlite3_stmt *statement)
 char *rw_database_text(sqlite3_stmt *statement, int column, struct rw_arena *arena)
 {
     const char *stored = (const char *)sqlite3_column_text(statement, column);
-    char *text = stored ? rw_arena_copy(arena, stored, strlen(stored) + 1) : NULL;
+    char *text = stored ? rw_arena_text(arena, stored) : NULL;
     if (text)
         rw_make_printable(text);
     return text;

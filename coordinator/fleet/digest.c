@@ -307,7 +307,7 @@ static const char *list_figures(const Rw__SweepReport *sweep, const Rw__HostProb
         append_id(&list, RW_NETWORK_ID, sweep->network);
         append_id(&list, RW_FOLDER_ID, sweep->folder);
     }
-    const char *kept = rw_arena_copy(arena, list, strlen(list) + 1);
+    const char *kept = rw_arena_text(arena, list);
     free(list);
     return kept;
 }
@@ -318,7 +318,7 @@ static const char *title_in_sweep(const Rw__Finding *finding, struct rw_arena *a
     const char *text = finding->description ? finding->description : "", *end = strstr(text, ". ");
     char *title = rw_format("%s%s%.*s", finding->title, *text ? ". " : "",
                             (int)(end ? (size_t)(end - text) : strlen(text)), text);
-    const char *kept = rw_arena_copy(arena, title, strlen(title) + 1);
+    const char *kept = rw_arena_text(arena, title);
     free(title);
     return kept;
 }

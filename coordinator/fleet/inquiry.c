@@ -48,8 +48,7 @@ static void add_charge(struct rw_fleet_inquiry *inquiry, const struct rw_fleet_h
     }
     char *list = rw_ranks_join(ranks.items, ranks.count);
     RW_PUSH(inquiry->charges,
-            (struct rw_charge){host, result, worst,
-                               rw_arena_copy(&inquiry->arena, list, strlen(list) + 1),
+            (struct rw_charge){host, result, worst, rw_arena_text(&inquiry->arena, list),
                                counts(worst), 0});
     inquiry->cases[host->index].charge_count++;
     free(list);

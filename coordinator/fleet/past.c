@@ -43,8 +43,7 @@ struct rw_fleet_past *rw_fleet_past_read(const char *state, const char *const *h
         &database, "SELECT figures FROM results WHERE launch = ?1 AND host = ?2 AND setup = ?3"
                    " AND NOT EXISTS (SELECT 1 FROM faults WHERE launch = ?1 AND host = ?2)");
     for (size_t i = 0; i < count; i++) {
-        struct host_past own = {.name =
-                                    rw_arena_copy(&past->arena, hosts[i], strlen(hosts[i]) + 1)};
+        struct host_past own = {.name = rw_arena_text(&past->arena, hosts[i])};
         for (size_t j = 0; j < sweep_count && own.count < RW_FLEET_PAST_SWEEPS; j++) {
             rw_database_bind(passed, "itt", sweeps[j], hosts[i], setups[i] ? setups[i] : "");
             if (rw_database_step(&database, passed))

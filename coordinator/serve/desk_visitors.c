@@ -17,7 +17,7 @@
 /* Takes `text`. */
 static char *keep(struct rw_arena *arena, char *text)
 {
-    char *copy = rw_arena_copy(arena, text, strlen(text) + 1);
+    char *copy = rw_arena_text(arena, text);
     free(text);
     return copy;
 }
@@ -105,7 +105,7 @@ void rw_desk_answer_run(struct rw_desk *desk, const struct rw_question *question
     }
     Rw__RunAnswer *answer = reply->run =
         rw_arena_copy(question->arena, &(Rw__RunAnswer)RW__RUN_ANSWER__INIT, sizeof(Rw__RunAnswer));
-    answer->id = keep(question->arena, rw_strdup(job->id));
+    answer->id = rw_arena_text(question->arena, job->id);
     bool pending = pass_on_news(desk, run, answer, question->arena);
 
     /* Ranks that the job has left behind can have reopened it since. */

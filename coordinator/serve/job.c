@@ -18,7 +18,7 @@
 static char *keep_text(struct rw_job *job, const char *text, size_t limit)
 {
     char *printable = rw_printable(text, limit);
-    char *copy = rw_arena_copy(&job->arena, printable, strlen(printable) + 1);
+    char *copy = rw_arena_text(&job->arena, printable);
     free(printable);
     return copy;
 }

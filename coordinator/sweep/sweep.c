@@ -55,7 +55,7 @@ char *rw_sweep_text(struct rw_sweep *sweep, const char *text)
     if (!text)
         return NULL;
     char *printable = rw_printable(text, RW_MAX_TEXT_BYTES);
-    char *kept = rw_arena_copy(&sweep->arena, printable, strlen(printable) + 1);
+    char *kept = rw_arena_text(&sweep->arena, printable);
     free(printable);
     return kept;
 }
