@@ -23,11 +23,10 @@ static char *name_import(const Rw__Report *report)
 /* An import has no date, and counts as ended now. */
 static int64_t find_end(const Rw__JobReport *job)
 {
-    struct tm calendar = {0};
-    int64_t now = time(NULL);
-    if (!job->started || !strptime(job->started, "%Y-%m-%dT%H:%M:%SZ", &calendar))
+    int64_t now = time(NULL), started;
+    if (!rw_read_date(job->started, &started))
         return now;
-    return rw_min(now, timegm(&calendar) + (int64_t)rw_whole(ceil(fabs(job->duration_s))) + 1);
+    return rw_min(now, started + (int64_t)rw_whole(ceil(fabs(job->duration_s))) + 1);
 }
 
 bool rw_remember(const char *state, const Rw__Report *report, const char *recording)

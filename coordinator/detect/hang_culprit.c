@@ -65,11 +65,6 @@ static char *say_act(const struct rw_tracker *tracker, const struct rw_act *act,
     return text;
 }
 
-static char *copy(struct rw_draft *draft, const char *text)
-{
-    return text ? rw_draft_text(draft, "%s", text) : NULL;
-}
-
 Rw__HangCulprit *rw_describe_culprit(const struct rw_tracker *tracker, int32_t rank,
                                      struct rw_draft *draft)
 {
@@ -77,11 +72,11 @@ Rw__HangCulprit *rw_describe_culprit(const struct rw_tracker *tracker, int32_t r
     const struct rw_track *track = tracker->ranks[rank];
     const struct rw_end *end = &track->end;
     culprit->rank = rank;
-    culprit->host = copy(draft, track->rank->host);
+    culprit->host = rw_draft_copy(draft, track->rank->host);
     RW_SET(culprit, pid, track->rank->pid);
-    culprit->state = copy(draft, state_of(track));
-    culprit->kernel_wait = end->placed_ns ? NULL : copy(draft, track->kernel_wait);
-    culprit->region = copy(draft, track->region);
+    culprit->state = rw_draft_copy(draft, state_of(track));
+    culprit->kernel_wait = end->placed_ns ? NULL : rw_draft_copy(draft, track->kernel_wait);
+    culprit->region = rw_draft_copy(draft, track->region);
     culprit->call = say_act(tracker, rw_present_call(track), draft);
     for (size_t i = 0; !culprit->call && i < track->in_flight.count; i++)
         if (track->in_flight.items[i].flags & RW_FLAG_DEVICE)
@@ -90,13 +85,13 @@ Rw__HangCulprit *rw_describe_culprit(const struct rw_tracker *tracker, int32_t r
     for (const char *line = track->stack; line && *line; line += strcspn(line, "\n") + 1)
         RW_APPEND(draft, culprit, stack,
                   rw_draft_text(draft, "%.*s", (int)strcspn(line, "\n"), line));
-    culprit->no_stack = copy(draft, track->no_stack);
+    culprit->no_stack = rw_draft_copy(draft, track->no_stack);
     /* A launcher's signal can cut short an end that had begun. */
     if (end->signal && !end->exited && !end->error)
         culprit->signal = rw_say_signal(end->signal, draft);
     else if (end->status_known && (end->exited || !end->signal))
         RW_SET(culprit, exit_status, end->status);
-    culprit->error = copy(draft, end->error);
+    culprit->error = rw_draft_copy(draft, end->error);
     return culprit;
 }
 
@@ -123,7 +118,7 @@ static const char *own_frame(const Rw__HangCulprit *culprit)
 
 char *rw_locate_culprit(const Rw__HangCulprit *culprit, struct rw_draft *draft)
 {
-    return copy(draft, culprit->n_stack ? own_frame(culprit) : culprit->region);
+    return rw_draft_copy(draft, culprit->n_stack ? own_frame(culprit) : culprit->region);
 }
 
 static bool is(const Rw__HangCulprit *culprit, const char *state)
@@ -174,8 +169,8 @@ char *rw_say_culprit(const Rw__HangCulprit *culprit, struct rw_draft *draft)
     if (is(culprit, "exited") || is(culprit, "aborted"))
         text = extend(draft, say_end(culprit, draft), " inside ", culprit->call);
     else if (is(culprit, "finalized"))
-        text = copy(draft, culprit->call ? "has left the loop, and waits in MPI_Finalize"
-                                         : "has shut down its communication");
+        text = rw_draft_copy(draft, culprit->call ? "has left the loop, and waits in MPI_Finalize"
+                                                  : "has shut down its communication");
     else
         text = say_state(culprit, draft);
     text = extend(draft, text, ", in the region ", culprit->region);

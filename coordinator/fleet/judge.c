@@ -117,11 +117,6 @@ static const char *what_it_follows(const struct rw_case *own)
     return NULL;
 }
 
-static char *copy(struct rw_draft *draft, const char *text)
-{
-    return text ? rw_draft_text(draft, "%s", text) : NULL;
-}
-
 static void tell_host(struct standing *standing, bool with_runs, struct rw_draft *draft)
 {
     const struct rw_case *lead = standing->lead;
@@ -129,13 +124,14 @@ static void tell_host(struct standing *standing, bool with_runs, struct rw_draft
     Rw__HostReport *host = rw_draft_message(draft, &rw__host_report__descriptor);
     Rw__HostHistory *history = rw_draft_message(draft, &rw__host_history__descriptor);
     RW_APPEND(draft, draft->report, hosts, host);
-    host->name = copy(draft, standing->host->name);
+    host->name = rw_draft_copy(draft, standing->host->name);
     host->history = standing->history = history;
-    history->status = copy(draft, rw_status_names[lead->status]);
-    history->follows = copy(draft, what_it_follows(lead));
+    history->status = rw_draft_copy(draft, rw_status_names[lead->status]);
+    history->follows = rw_draft_copy(draft, what_it_follows(lead));
     history->evidence = rw_evidence_of(lead);
-    history->cause = lead->status < RW_HOST_HEALTHY ? copy(draft, rw_cause_of_case(lead)) : NULL;
-    history->trend = copy(draft, rw_trend_of_case(lead));
+    history->cause =
+        lead->status < RW_HOST_HEALTHY ? rw_draft_copy(draft, rw_cause_of_case(lead)) : NULL;
+    history->trend = rw_draft_copy(draft, rw_trend_of_case(lead));
     history->description = rw_describe_case(lead, now_unix_s, draft);
     history->suggestion = rw_advise_on_case(lead, draft);
     tell_runs(standing, with_runs, draft);

@@ -93,14 +93,30 @@ char *rw_draft_text(struct rw_draft *draft, const char *format, ...)
     return text;
 }
 
+char *rw_draft_copy(struct rw_draft *draft, const char *text)
+{
+    return text ? rw_draft_text(draft, "%s", text) : NULL;
+}
+
+#define DATE_FORMAT "%Y-%m-%dT%H:%M:%SZ"
+
 char *rw_draft_date(struct rw_draft *draft, int64_t unix_s)
 {
     struct tm calendar;
     char date[32];
     return gmtime_r(&(time_t){unix_s}, &calendar) &&
-                   strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", &calendar)
+                   strftime(date, sizeof(date), DATE_FORMAT, &calendar)
                ? rw_draft_text(draft, "%s", date)
                : NULL;
+}
+
+bool rw_read_date(const char *date, int64_t *unix_s)
+{
+    struct tm calendar = {0};
+    if (!date || !strptime(date, DATE_FORMAT, &calendar))
+        return false;
+    *unix_s = timegm(&calendar);
+    return true;
 }
 
 void *rw_draft_message(struct rw_draft *draft, const ProtobufCMessageDescriptor *descriptor)

@@ -38,8 +38,13 @@ bool rw_draft_load(struct rw_draft *draft, ProtobufCBinaryData packed);
 void rw_make_message_printable(ProtobufCMessage *message);
 
 char *rw_draft_text(struct rw_draft *draft, const char *format, ...) RW_PRINTF(2, 3);
+char *rw_draft_copy(struct rw_draft *draft, const char *text); /* NULL for NULL */
+
 /* In UTC; NULL if it is beyond the calendar. */
 char *rw_draft_date(struct rw_draft *draft, int64_t unix_s);
+/* The reverse; false if `date` is NULL or none. */
+bool rw_read_date(const char *date, int64_t *unix_s);
+
 void *rw_draft_message(struct rw_draft *draft, const ProtobufCMessageDescriptor *descriptor);
 void *rw_draft_grow(struct rw_draft *draft, void *items, size_t count, size_t size);
 

@@ -5,11 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-static char *keep(struct rw_draft *draft, const char *text)
-{
-    return text ? rw_draft_text(draft, "%s", text) : NULL;
-}
-
 static double rounded(double value)
 {
     double scale = value > 0 ? pow(10, 3 - floor(log10(value))) : 1;
@@ -54,8 +49,8 @@ static void add_figures(struct rw_draft *draft, const struct rw_swept *host, Rw_
         set_figure(&probes->base, name, rw_unmerit(measure, rating->best));
         Rw__ProbeComparison *comparison =
             rw_draft_message(draft, &rw__probe_comparison__descriptor);
-        comparison->figure = keep(draft, name);
-        comparison->outcome = keep(draft, outcomes[rating->grade]);
+        comparison->figure = rw_draft_copy(draft, name);
+        comparison->outcome = rw_draft_copy(draft, outcomes[rating->grade]);
         comparison->readings = rating->readings;
         if (was_busy(host, measure))
             RW_SET(comparison, busy, true);
@@ -70,8 +65,8 @@ static void add_figures(struct rw_draft *draft, const struct rw_swept *host, Rw_
 static Rw__ProbedGpu *report_gpu(struct rw_draft *draft, const Rw__ProbeGpu *gpu)
 {
     Rw__ProbedGpu *out = rw_draft_message(draft, &rw__probed_gpu__descriptor);
-    out->pci = keep(draft, gpu->pci);
-    out->model = keep(draft, gpu->model);
+    out->pci = rw_draft_copy(draft, gpu->pci);
+    out->model = rw_draft_copy(draft, gpu->model);
     if (gpu->tflop_per_s > 0)
         RW_SET(out, tflop_per_s, rounded(gpu->tflop_per_s));
     if (gpu->has_sm_mhz)
@@ -89,7 +84,7 @@ static Rw__ProbedGpu *report_gpu(struct rw_draft *draft, const Rw__ProbeGpu *gpu
 static Rw__HostProbes *add_row(struct rw_draft *draft, struct rw_map *rows, const char *name)
 {
     Rw__HostReport *row = rw_draft_message(draft, &rw__host_report__descriptor);
-    row->name = keep(draft, name);
+    row->name = rw_draft_copy(draft, name);
     row->probes = rw_draft_message(draft, &rw__host_probes__descriptor);
     RW_APPEND(draft, draft->report, hosts, row);
     rw_map_put(rows, rw_mix_text(0, name), row->probes);
@@ -114,15 +109,15 @@ static void add_host(struct rw_verdict *verdict, struct rw_map *rows, const stru
 {
     struct rw_draft *draft = verdict->draft;
     Rw__HostProbes *probes = add_row(draft, rows, host->name);
-    probes->status = keep(draft, is_judged(verdict, host) ? "healthy" : "unjudged");
+    probes->status = rw_draft_copy(draft, is_judged(verdict, host) ? "healthy" : "unjudged");
     probes->ranks = (uint32_t)host->members.count;
-    probes->setup = keep(draft, host->setup);
-    probes->processor = keep(draft, host->hello->processor);
+    probes->setup = rw_draft_copy(draft, host->setup);
+    probes->processor = rw_draft_copy(draft, host->hello->processor);
     RW_SET(probes, cores, host->hello->cores);
-    probes->disk = keep(draft, host->like[RW_TASK_DISK]);
+    probes->disk = rw_draft_copy(draft, host->like[RW_TASK_DISK]);
     if (host->interface) {
-        probes->interface = keep(draft, host->interface->name);
-        probes->address = keep(draft, host->interface->address);
+        probes->interface = rw_draft_copy(draft, host->interface->name);
+        probes->address = rw_draft_copy(draft, host->interface->address);
     }
     if (host->clocked && !(verdict->sweep->config.skipped & RW_SKIP_CLOCK)) {
         int64_t error_ns = (host->ahead_at_most_ns - host->ahead_at_least_ns) / 2;
@@ -141,11 +136,11 @@ static void add_pairs(struct rw_draft *draft, const struct rw_swept *host)
         if (!trial->first)
             continue;
         Rw__PairReport *pair = rw_draft_message(draft, &rw__pair_report__descriptor);
-        pair->from = keep(draft, host->name);
-        pair->to = keep(draft, trial->partner->name);
-        pair->transport = keep(draft, trial->task == RW_TASK_TCP_PAIR ? "tcp" : "nccl");
+        pair->from = rw_draft_copy(draft, host->name);
+        pair->to = rw_draft_copy(draft, trial->partner->name);
+        pair->transport = rw_draft_copy(draft, trial->task == RW_TASK_TCP_PAIR ? "tcp" : "nccl");
         pair->round = trial->round;
-        pair->error = keep(draft, trial->error);
+        pair->error = rw_draft_copy(draft, trial->error);
         for (int measure = 0; measure < RW_MEASURE_COUNT; measure++)
             set_figure(&pair->base, rw_measure_rules[measure].field,
                        rw_unmerit(measure, trial->merits[measure]));
@@ -162,7 +157,7 @@ static void mark_unhealthy(struct rw_draft *draft, struct rw_map *rows)
         Rw__HostProbes *probes = rw_map_get(rows, rw_mix_text(0, finding->hosts[0]));
         if (!probes)
             probes = add_row(draft, rows, finding->hosts[0]);
-        probes->status = keep(draft, "unhealthy");
+        probes->status = rw_draft_copy(draft, "unhealthy");
         RW_APPEND(draft, probes, causes, finding->cause);
     }
 }
@@ -238,9 +233,9 @@ static void add_general_gaps(const struct rw_sweep *sweep, struct rw_draft *draf
                                    hosts == 1 ? "this one has" : "these have"));
     if (hosts == 1 && !rw_skips(sweep, RW_TASK_TCP_PAIR))
         rw_draft_gap(draft, "not_measured", false,
-                     keep(draft, "With one host there is no network to measure."));
+                     rw_draft_copy(draft, "With one host there is no network to measure."));
     if (hosts && !gpus)
-        rw_draft_gap(draft, "not_measured", false, keep(draft, "No host showed a GPU."));
+        rw_draft_gap(draft, "not_measured", false, rw_draft_copy(draft, "No host showed a GPU."));
     if (sweep->machines.count < hosts)
         rw_draft_gap(
             draft, "shared_machine", false,
@@ -275,9 +270,9 @@ static void conclude(struct rw_draft *draft)
     Rw__Report *report = draft->report;
     const Rw__Gap *limit = find_limit(report);
     size_t healthy = count_hosts(report, "healthy");
-    report->verdict = keep(draft, report->n_findings ? "findings"
-                                  : limit            ? "insufficient_data"
-                                                     : "healthy");
+    report->verdict = rw_draft_copy(draft, report->n_findings ? "findings"
+                                           : limit            ? "insufficient_data"
+                                                              : "healthy");
     if (report->n_findings) {
         qsort(report->findings, report->n_findings, sizeof(Rw__Finding *), worst_first);
         report->summary = summarise_findings(draft);
@@ -289,7 +284,7 @@ static void conclude(struct rw_draft *draft)
             report->n_hosts);
     } else {
         report->summary = healthy == 1
-                              ? keep(draft, "The host is healthy.")
+                              ? rw_draft_copy(draft, "The host is healthy.")
                               : rw_draft_text(draft, "All %zu hosts are healthy.", healthy);
     }
 }
@@ -307,11 +302,11 @@ bool rw_sweep_report(struct rw_sweep *sweep, struct rw_draft *draft)
     report->sweep->machines = (uint32_t)sweep->machines.count;
     report->sweep->rounds = sweep->round;
     if (!rw_skips(sweep, RW_TASK_TCP_PAIR) && sweep->hosts.count > 1) {
-        report->sweep->network = keep(draft, sweep->network);
-        report->sweep->network_choice = keep(draft, sweep->network_choice);
+        report->sweep->network = rw_draft_copy(draft, sweep->network);
+        report->sweep->network_choice = rw_draft_copy(draft, sweep->network_choice);
     }
     if (!rw_skips(sweep, RW_TASK_DISK))
-        report->sweep->folder = keep(draft, rw_sweep_text(sweep, sweep->config.folder));
+        report->sweep->folder = rw_draft_copy(draft, rw_sweep_text(sweep, sweep->config.folder));
 
     bool usable = check_options(sweep, draft);
     rw_judge_attendance(&verdict);

@@ -17,9 +17,9 @@
 
 static bool ended_lately(const Rw__JobEntry *job)
 {
-    struct tm calendar = {0};
-    return job->started && strptime(job->started, "%Y-%m-%dT%H:%M:%SZ", &calendar) &&
-           difftime(time(NULL), timegm(&calendar)) - job->duration_s < ENDED_SHOWN_S;
+    int64_t started;
+    return rw_read_date(job->started, &started) &&
+           difftime(time(NULL), started) - job->duration_s < ENDED_SHOWN_S;
 }
 
 static void expose_list(struct rw_exposition *to, const Rw__JobList *list)
