@@ -43,8 +43,9 @@ struct rw_route {
     uint64_t kind;
     size_t number;
     char *label;
-    struct rw_recent times;
-    double calls; /* fades */
+    struct rw_recent times; /* no less than the clocks' bound */
+    struct rw_recent least; /* less that bound */
+    double calls;           /* fades */
     double typical_ns;
     size_t count;
     struct member members[];
@@ -113,9 +114,10 @@ static struct rw_route *add_route(struct rw_routes *routes, uint64_t key, uint64
     return route;
 }
 
-static void add_call(struct rw_route *route, double ns)
+static void add_call(struct rw_route *route, double ns, int64_t error_ns)
 {
-    rw_recent_add(&route->times, KEPT_CALLS, ns);
+    rw_recent_add(&route->times, KEPT_CALLS, fmax(ns, (double)error_ns));
+    rw_recent_add(&route->least, KEPT_CALLS, ns - (double)error_ns);
     route->calls++;
 }
 
@@ -171,7 +173,7 @@ void rw_routes_add_collective(struct rw_routes *routes, const struct rw_net_host
         free(members);
     }
     if (route)
-        add_call(route, fmax((double)match->error_ns, rw_match_flight_ns(match)));
+        add_call(route, rw_match_flight_ns(match), match->error_ns);
 }
 
 void rw_routes_add_messages(struct rw_routes *routes, const struct rw_net_hosts *hosts,
@@ -218,7 +220,7 @@ void rw_routes_add_messages(struct rw_routes *routes, const struct rw_net_hosts 
                                  passage->rank->rank);
     }
     if (route && (received >= UNBUFFERED_BYTES || passage->ready_ns > passage->begin_ns))
-        add_call(route, (double)rw_max(error_ns, passage->end_ns - passage->ready_ns));
+        add_call(route, (double)(passage->end_ns - passage->ready_ns), error_ns);
 }
 
 static int by_kind_and_time(const void *left, const void *right)
@@ -255,7 +257,7 @@ static void compare_routes(struct tally *tally, struct rw_route *const *like, si
         const struct rw_route *route = like[i];
         double own_lost_ns = (route->typical_ns - usual_ns) * route->calls;
         if (own_lost_ns < RW_LEAST_LINK_COST / 4 * faded_ns ||
-            rw_recent_quantile(&route->times, 1, SLOW_QUANTILE) < SLOWER * usual_ns)
+            rw_recent_quantile(&route->least, 1, SLOW_QUANTILE) < SLOWER * usual_ns)
             continue;
         count_members(tally, route, true);
         tally->slow_routes++;

@@ -161,6 +161,27 @@ static void like_calls_name_a_host_without_samples(void **state)
     assert_cannot_tell(job, "allreduce of 1 MiB on ranks 4-5");
 }
 
+static void delay_probes_of_host_5(struct sim *sim, Rw__BatchBody *body, Rw__Batch *batch)
+{
+    (void)sim, (void)body;
+    if (batch->agent == 5 + 1) {
+        batch->probes[0]->sent_ns -= 40 * RW_MS;
+        batch->probes[0]->round_trip_ns += 80 * RW_MS;
+    }
+}
+
+static void a_vague_clock_is_no_slow_link(void **state)
+{
+    (void)state;
+    for (enum net_shape shape = NET_GRID; shape <= NET_HALO; shape++) {
+        struct net_job job = {.medium = NET_UNSAMPLED, .hosts = 8, .shape = shape};
+        struct sim *sim = net_play(&job);
+        sim->edit_batch = delay_probes_of_host_5;
+        slow_link_of(sim, 0);
+        end(sim, &job);
+    }
+}
+
 static void a_host_that_lacks_cores_has_no_slow_link(void **state)
 {
     (void)state;
@@ -293,6 +314,7 @@ int main(void)
         cmocka_unit_test(probes_that_share_the_port_stand_alone),
         cmocka_unit_test(errors_count_once_the_transfer_has_risen),
         cmocka_unit_test(like_calls_name_a_host_without_samples),
+        cmocka_unit_test(a_vague_clock_is_no_slow_link),
         cmocka_unit_test(a_host_that_lacks_cores_has_no_slow_link),
         cmocka_unit_test(two_slow_hosts_are_both_named),
         cmocka_unit_test(the_ratio_is_given_only_where_normal_is_known),
