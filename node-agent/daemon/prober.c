@@ -35,6 +35,14 @@ bool rw_prober_ping(struct rw_prober *prober, int64_t now_ns)
     return true;
 }
 
+/* A job's hosts start together. If they stayed in step, each ping would wait behind a thousand
+ * others. The first pause is shorter, as the first round is such a one. */
+static int64_t scattered_pause_ns(const struct rw_prober *prober, int64_t now_ns)
+{
+    int64_t mean_ns = prober->calm * LATER_PAUSE_NS;
+    return (prober->rounds ? mean_ns / 2 : 0) + (int64_t)(rw_mix(rw_mix(0, now_ns), 0) % mean_ns);
+}
+
 void rw_prober_pong(struct rw_prober *prober, int64_t ping_ns, int64_t pong_ns, int64_t now_ns)
 {
     if (ping_ns <= 0 || ping_ns > now_ns || pong_ns < 0)
@@ -57,7 +65,7 @@ void rw_prober_pong(struct rw_prober *prober, int64_t ping_ns, int64_t pong_ns, 
     if (++prober->answers < (prober->local && prober->rounds > 1 ? LOCAL_PINGS : pings))
         return;
     keep_best(prober);
-    prober->next_ns += large   ? prober->calm * LATER_PAUSE_NS
+    prober->next_ns += large   ? scattered_pause_ns(prober, now_ns)
                        : early ? FIRST_PAUSE_NS << prober->rounds
                                : LATER_PAUSE_NS;
     prober->rounds += early;
