@@ -283,6 +283,7 @@ def test_a_hang_in_ddp_has_the_culprits_stack(out, fault, buffers, cause, functi
     [
         ("leave", "hang", "exited", "then failed"),
         ("timeout", "hang", "absent", "then failed"),
+        ("timeout_seen_early", "hang", "absent", "then failed"),
         ("size", "desync", None, "12 bytes"),
         ("kill", "rank_died", None, "data_loading"),
         ("raise", "rank_died", None, "a bad batch"),

@@ -27,10 +27,22 @@ def fail():
     raise ValueError("a bad batch")
 
 
+def complete_late():
+    """As when Gloo's thread loses its core between completing a future and completing its work."""
+    asked, is_completed = [], dist.Work.is_completed
+
+    def when_asked_again(work):
+        asked.append(work)
+        return sum(each is work for each in asked) > 1 and is_completed(work)
+
+    dist.Work.is_completed = when_asked_again
+
+
 FAULTS = {
     "sleep": lambda: time.sleep(60),
     "pause": lambda: time.sleep(3),
     "timeout": lambda: time.sleep(60),
+    "timeout_seen_early": lambda: time.sleep(60),
     "spin": spin,
     "gil": hold_the_gil,
     "stop": lambda: os.kill(os.getpid(), signal.SIGSTOP),
@@ -57,7 +69,9 @@ def main():
     os.environ.setdefault("RANK", os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     os.environ.setdefault("WORLD_SIZE", os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
     dist.init_process_group("gloo")
-    group = dist.new_group(timeout=timedelta(seconds=3)) if FAULT == "timeout" else None
+    if FAULT == "timeout_seen_early":
+        complete_late()
+    group = dist.new_group(timeout=timedelta(seconds=3)) if "timeout" in FAULT else None
     # DDP broadcasts buffers before each forward pass, and waits for that from C++.
     norm = torch.nn.BatchNorm1d(16) if "buffers" in sys.argv else torch.nn.Identity()
     layers = torch.nn.Sequential(torch.nn.Linear(16, 16), norm)

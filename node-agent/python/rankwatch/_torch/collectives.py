@@ -193,15 +193,25 @@ def _has_failed(work: Any) -> bool:
     return False
 
 
-def _take_completed(waited: Any = None, failed: Any = None) -> list[Any]:
+def _is_over(work: Any, by_future: bool) -> bool:
+    """Gloo completes the future first, so one who waited for that can be ahead of the work."""
+    if work.is_completed():
+        return True
+    try:
+        return by_future and bool(work.get_future().done())
+    except RuntimeError:
+        return False
+
+
+def _take_completed(waited: Any = None, failed: Any = None, by_future: bool = False) -> list[Any]:
     """The events of the operations that are over. A backend knows that of no message."""
     events, raising = [], sys.exc_info()[0] is not None
     for key, started in list(_pending.items()):
         event = started.event
         over = started.work is waited or (
-            event.op not in (_SEND, _RECV) and started.work.is_completed()
+            event.op not in (_SEND, _RECV) and _is_over(started.work, by_future)
         )
-        if over and _pending.pop(key, None):
+        if over and _pending.pop(key, None) is not None:
             if started.work is failed or (
                 raising and event.op not in (_SEND, _RECV) and _has_failed(started.work)
             ):
@@ -258,7 +268,7 @@ def _end_mixed_wait() -> None:
     if not _mixed_wait_open:
         return
     _mixed_wait_open = False
-    events = _take_completed()
+    events = _take_completed(by_future=True)
     if events:
         last_share = events[-1].bytes / max(1, sum(event.bytes for event in events))
         lib.rw_mixed_wait_record(_mixed_wait, events[0], last_share)
