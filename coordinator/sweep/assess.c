@@ -15,6 +15,9 @@
 /* A wrong result need not come each time, so it is looked for in this many rounds. */
 #define TRIES_FOR_BROKEN 4
 
+/* Within one machine, TCP at this rate and above only shows which cores the two ends got. */
+#define COPYING_GB_S 1.0
+
 typedef RW_VECTOR(double) numbers;
 
 struct entry {
@@ -219,6 +222,13 @@ static void find_controls(const struct entry *group, size_t count, enum rw_measu
     }
 }
 
+static bool is_set_by_cores(const struct rw_swept *host, const struct rw_swept *partner,
+                            enum rw_measure measure, double merit)
+{
+    return partner && partner->machine == host->machine && merit >= COPYING_GB_S &&
+           (measure == RW_MEASURE_SEND || measure == RW_MEASURE_RECEIVE);
+}
+
 static void try_suspect(struct rw_swept *host, enum rw_measure measure, const double *controls)
 {
     const struct rw_measure_rule *rule = &rw_measure_rules[measure];
@@ -228,6 +238,8 @@ static void try_suspect(struct rw_swept *host, enum rw_measure measure, const do
     const struct rw_swept *partners[2 * RW_MAX_TRIES] = {NULL};
     RW_EACH_TRIAL (host, rule->task, trial) {
         double merit = trial->merits[measure], control = controls[trial->round];
+        if (is_set_by_cores(host, trial->partner, measure, merit))
+            continue;
         double slow = trial->disturbed ? rule->slow_if_busy : rule->slow;
         double past = trial->disturbed && rw_is_fickle(measure) ? 0 : rating->past;
         rating->lows += merit < slow * fmax(control ? control : rating->upper, past);

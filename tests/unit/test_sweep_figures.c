@@ -202,6 +202,20 @@ static void hosts_on_one_machine_take_turns(void **state)
     assert_int_equal(cluster.overlaps, 0);
 }
 
+static void fast_copying_within_a_machine_is_no_slow_link(void **state)
+{
+    (void)state;
+    for (int shared = 0; shared <= 1; shared++) {
+        struct fake_host *all = hosts(4);
+        for (int i = 0; i < 4; i++) {
+            all[i].machine = shared ? 0 : i;
+            all[i].shares[RW_MEASURE_SEND] = all[i].shares[RW_MEASURE_RECEIVE] = 4;
+        }
+        all[1].shares[RW_MEASURE_RECEIVE] = 1.4;
+        sweep_finds(shared ? "healthy" : "node1:network");
+    }
+}
+
 static void gpus_are_counted_and_compared(void **state)
 {
     (void)state;
@@ -280,6 +294,7 @@ int main(void)
         cmocka_unit_test(hosts_are_judged_only_by_their_like),
         cmocka_unit_test(hosts_are_judged_by_their_past),
         cmocka_unit_test(hosts_on_one_machine_take_turns),
+        cmocka_unit_test(fast_copying_within_a_machine_is_no_slow_link),
         cmocka_unit_test(gpus_are_counted_and_compared),
         cmocka_unit_test(the_clock_that_most_agree_on_is_right),
         cmocka_unit_test(the_fastest_shared_network_is_measured),
