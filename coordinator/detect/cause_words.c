@@ -12,6 +12,9 @@
 /* Of a step: less memory pressure is not worth a word. */
 #define NOTABLE_PRESSURE 0.01
 
+/* Of the work's slowdown, which the core's own must reach to be named. */
+#define SLOWER_CORE 0.8
+
 #define MAX_MATES 64
 
 #define MOVE_IT                                                                                    \
@@ -120,19 +123,29 @@ static void add_counters(struct speech *speech)
 static void explain_compute(struct speech *speech, enum rw_outlay part)
 {
     bool all = speech->inquiry->slowdown, many = speech->inquiry->rank_count > 1;
-    if (part == RW_PART_HELPERS)
-        ADD(speech, "The extra time goes to computing in %s other threads: %s.", speech->whose,
-            compare(speech, RW_HELPERS, say_ns, "of CPU time a step"));
-    else
-        ADD(speech, "%s",
-            many
-                ? "They spend the extra time computing: they have more to do, or slower processors."
-                : "It spends the extra time computing: it has more to do, or a slower processor.");
-    add_counters(speech);
+    const struct rw_evidence *evidence = speech->evidence;
+    double loop = rw_own(evidence, RW_CORE_LOOP) / rw_normal(evidence, RW_CORE_LOOP);
+    double work = rw_own(evidence, RW_WORK) / rw_normal(evidence, RW_WORK);
+    const char *subject = many ? "They spend" : "It spends";
     speech->cause->suggestion =
         all ? "look at what changed in the work at that step, such as the size of the batches; if "
               "nothing did, look at the processors' clocks and temperatures"
             : "check that it has the same share of the work as its peers" MOVE_IT;
+    if (part == RW_PART_HELPERS) {
+        ADD(speech, "The extra time goes to computing in %s other threads: %s.", speech->whose,
+            compare(speech, RW_HELPERS, say_ns, "of CPU time a step"));
+    } else if (loop - 1 >= SLOWER_CORE * (work - 1) && work > 1) {
+        ADD(speech, "%s the extra time computing on %s a fixed loop %.0f%% slower than %s.",
+            subject, many ? "slower cores, which run" : "a slower core, which runs",
+            100 * (loop - 1), all ? "before" : "the peers' cores");
+        speech->cause->suggestion = "look at the processor's clock and temperature, and at what "
+                                    "runs on the twin threads of the job's cores";
+    } else {
+        ADD(speech, "%s the extra time computing: %s.", subject,
+            many ? "they have more to do, or slower processors"
+                 : "it has more to do, or a slower processor");
+    }
+    add_counters(speech);
 }
 
 static void explain_sleep(struct speech *speech, double ns)

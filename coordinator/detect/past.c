@@ -95,7 +95,8 @@ static double measure_of(const struct rw_peers *all, int measure, size_t member,
     const struct rw_cell *cell = &all->slices[slice].cells[all->members[member].rank];
     if (measure == RW_PAST_TRANSFER)
         return cell->valid ? cell->ns[RW_TRANSFER] : NAN;
-    return rw_peers_own(all, measure, member, slice);
+    double own = rw_peers_own(all, measure, member, slice);
+    return measure == RW_CORE_LOOP ? own * (double)all->slices[slice].steps : own;
 }
 
 static double median_work_ns(const struct rw_peers *all, size_t member)

@@ -1,7 +1,7 @@
 /* Tells what a rise in the step's time comes from: all ranks, some of them, or the network. */
 #include "past.h"
 
-#include "straggler.h"
+#include "core_speed.h"
 #include "words.h"
 
 #include <math.h>
@@ -137,11 +137,15 @@ static struct rw_cause find_cause(const struct rise *rise, const struct rw_inqui
 }
 
 /* Whether the cores' own changes of speed may be all there is. */
-static bool may_be_the_cores(const struct rw_past *past, const struct rw_window *window,
-                             double slower)
+static bool may_be_the_cores(const struct rw_past *past, const struct rise *rise,
+                             const struct rw_window *window, double slower)
 {
+    const struct rw_measured *loop = &rise->evidence.of[RW_CORE_LOOP];
+    const struct rw_measured *work = &rise->evidence.of[RW_WORK];
     return past->episodes.counted.ns < RW_PASSING_NS &&
-           (slower < CORES_VARY || !rw_episodes_ongoing(&past->episodes, window));
+           (slower < CORES_VARY || !rw_episodes_ongoing(&past->episodes, window) ||
+            rw_core_may_explain(loop->own / loop->normal,
+                                is_network(rise) ? slower : work->own / work->normal));
 }
 
 static bool is_of_the_cores(const struct rise *rise, const struct rw_past *past,
@@ -235,7 +239,8 @@ void rw_past_report_stragglers(const struct rw_past *past, const struct rw_price
         const struct rw_measured *work = &rise.evidence.of[RW_WORK];
         cause = find_cause(&rise, &inquiry, draft);
         if (!is_of_the_cores(&rise, past, cause) ||
-            !(past->crowded || may_be_the_cores(past, &attempt->window, work->own / work->normal)))
+            !(past->crowded ||
+              may_be_the_cores(past, &rise, &attempt->window, work->own / work->normal)))
             finding = add_finding(past, pricer, "straggler", 1, draft);
     }
     for (size_t i = 0; finding && i < rise.risen.count; i++) {
@@ -330,7 +335,8 @@ void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer 
         stragglers ? fmin(rise.step_ns, is_network(&rise) ? rise.transfer_ns : rise.mean_work_ns)
                    : rise.step_ns;
     Rw__Finding *finding = NULL;
-    if (all && !(doubtful && may_be_the_cores(past, &attempt->window, 1 + own_ns / past->step_ns)))
+    if (all &&
+        !(doubtful && may_be_the_cores(past, &rise, &attempt->window, 1 + own_ns / past->step_ns)))
         finding = add_finding(past, pricer, "slowdown", own_ns / rise.step_ns, draft);
     if (finding)
         tell_slowdown(past, &rise, cause, &attempt->window, finding, draft);

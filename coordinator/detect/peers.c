@@ -62,6 +62,8 @@ double rw_cell_measure(const struct rw_cell *cell, enum rw_measure measure, doub
         return cell->cpu.helpers * length_ns;
     case RW_WORK_QUEUED:
         return work_queued_ns(cell, length_ns);
+    case RW_CORE_LOOP:
+        return cell->core_loop_ns > 0 ? cell->core_loop_ns : NAN;
     default:
         return cell->resources.of[measure - RW_SAMPLED];
     }

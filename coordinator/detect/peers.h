@@ -25,6 +25,7 @@ enum rw_measure {
     RW_GPU_WORK,    /* its GPU in kernels other than collectives */
     RW_GPU_CYCLES,  /* the slice's length times its GPU's clock in MHz */
     RW_WORK_QUEUED, /* the part of its work in the run queue */
+    RW_CORE_LOOP,   /* its core's time for a fixed loop, however long the slice is */
     RW_SAMPLED,     /* the first of those of enum rw_amount */
     RW_MEASURE_COUNT = RW_SAMPLED + RW_AMOUNTS
 };

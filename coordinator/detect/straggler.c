@@ -2,6 +2,7 @@
  * plays no part: the last to arrive is often only the last to have left the previous call. */
 #include "straggler.h"
 
+#include "core_speed.h"
 #include "stats.h"
 #include "trial.h"
 
@@ -307,23 +308,36 @@ static void look(struct rw_straggler *state, const struct rw_attempt *attempt, s
     free(members);
 }
 
-/* Where most of a role's ranks have been as slow in their turn, none of them is at fault. */
+/* The lower median of the members' costs. `values` has room for them. */
+static double usual_cost_ns(const struct rw_straggler *state, const struct rw_role_member *members,
+                            size_t count, bool with_slow_cores, double *values)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct rw_span *span = &state->suspects[members[i].rank].episodes.counted;
+        values[i] = with_slow_cores || !rw_core_was_slower(span) ? span->cost_ns : 0;
+    }
+    return rw_select(values, count, (count - 1) / 2);
+}
+
+/* Where most of a role's ranks have been as slow in their turn, none of them is at fault. Their
+ * spells on slower cores speak only for a rank whose own such spells could get it blamed. */
 static void find_culprits(struct rw_straggler *state, const struct rw_cast *cast)
 {
-    double *costs_ns = rw_calloc(cast->count, sizeof(*costs_ns));
+    double *values = rw_calloc(cast->count, sizeof(*values));
     for (uint32_t rank = 0; rank < state->world_size; rank++)
         state->suspects[rank].blamed = state->suspects[rank].episodes.counted.steps > 0;
     for (size_t first = 0, end; first < cast->count; first = end) {
         end = rw_role_end(cast->members, cast->count, first);
-        for (size_t i = first; i < end; i++)
-            costs_ns[i - first] = state->suspects[cast->members[i].rank].episodes.counted.cost_ns;
-        double usual_ns = rw_select(costs_ns, end - first, (end - first - 1) / 2);
+        double all_ns = usual_cost_ns(state, cast->members + first, end - first, true, values);
+        double work_ns = usual_cost_ns(state, cast->members + first, end - first, false, values);
         for (size_t i = first; end - first > 1 && i < end; i++) {
             struct rw_suspect *suspect = &state->suspects[cast->members[i].rank];
-            suspect->blamed = suspect->episodes.counted.cost_ns > RW_STANDS_OUT * usual_ns;
+            const struct rw_span *span = &suspect->episodes.counted;
+            bool by_core = suspect->lasting && rw_core_was_slower(span);
+            suspect->blamed = span->cost_ns > RW_STANDS_OUT * (by_core ? all_ns : work_ns);
         }
     }
-    free(costs_ns);
+    free(values);
 }
 
 bool rw_straggler_observe(struct rw_straggler *state, const struct rw_attempt *attempt,

@@ -29,6 +29,8 @@ enum rw_straggler_sum {
     RW_SUM_CYCLES,
     RW_SUM_PEER_CYCLES,
     RW_SUM_THROTTLED,
+    RW_SUM_TIMED_STEPS, /* steps in which it was slower, and its core and its peers' were timed */
+    RW_SUM_SLOW_CORE_STEPS, /* those in which its core may explain that */
 };
 
 /* Why a rank that the others wait for is not blamed. */

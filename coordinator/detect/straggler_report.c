@@ -1,6 +1,7 @@
 /* Puts the straggler detector's evidence into words. */
 #include "straggler.h"
 
+#include "core_speed.h"
 #include "straggler_docket.h"
 #include "straggler_gpu.h"
 #include "trial.h"
@@ -11,12 +12,6 @@
 
 /* A cause must account for this share of the excess. */
 #define EXPLAINS 0.5
-
-/* Of the peers' work: cores of one host can differ by this much. */
-#define CORES_DIFFER 0.5
-
-/* Of the excess. A place that has less may be chance, as layers are timed in few steps. */
-#define MOSTLY 0.75
 
 /* Of the peers' work. */
 #define ON_CORES 0.15
@@ -71,40 +66,6 @@ static const char *say_place(Rw__Finding *finding, const struct rw_cause *pause,
                          rw_say_seconds(1e-9 * place.peer_ns).text);
 }
 
-/* Whether a peer on its host is faster at the same work, by no more than its core may explain. */
-static bool may_be_its_core(const struct rw_straggler *state, const struct rw_attempt *attempt,
-                            const struct rw_rank *rank)
-{
-    const struct rw_suspect *suspect = &state->suspects[rank->rank];
-    const struct rw_span *span = rw_episodes_told(&suspect->episodes, &attempt->window);
-    if (suspect->lasting || rank->gpus.count ||
-        span->cost_ns > CORES_DIFFER * span->sums[RW_SUM_PEER_WORK] ||
-        !rw_slowed_throughout(&suspect->locator, &attempt->profile))
-        return false;
-    for (uint32_t i = 0; i < attempt->world_size; i++) {
-        const struct rw_rank *peer = attempt->ranks[i];
-        if (peer && !state->suspects[i].episodes.counted.steps &&
-            state->suspects[i].role == suspect->role && strcmp(peer->host, rank->host) == 0 &&
-            peer->steps.batch_size >= rank->steps.batch_size &&
-            peer->steps.sequence_length >= rank->steps.sequence_length)
-            return true;
-    }
-    return false;
-}
-
-static void report_core(const struct rw_span *span, int32_t rank, struct rw_draft *draft)
-{
-    Rw__Gap *gap = rw_draft_gap(
-        draft, "core_speed", true,
-        rw_draft_text(
-            draft,
-            "For %s, rank %d was %.0f%% slower than its peers in all parts of the step alike. It "
-            "is not blamed: the cores of one host can differ that much for up to a minute.",
-            rw_say_seconds(1e-9 * span->ns).text, rank,
-            100 * span->cost_ns / span->sums[RW_SUM_PEER_WORK]));
-    RW_APPEND(draft, gap, ranks, rank);
-}
-
 static double load_of(const struct rw_rank *rank)
 {
     const struct rw_rank_steps *steps = &rank->steps;
@@ -112,18 +73,19 @@ static double load_of(const struct rw_rank *rank)
 }
 
 /* Its tokens or samples in a step over its peers', or NaN. */
-static double load_ratio(const struct rw_docket *docket, const struct rw_culprit *culprit)
+static double load_ratio(const struct rw_docket *docket, const struct rw_rank *rank)
 {
     double sum = 0, peers = 0;
-    for (uint32_t i = 0; load_of(culprit->lead) > 0 && i < docket->attempt->world_size; i++) {
+    for (uint32_t i = 0; load_of(rank) > 0 && i < docket->attempt->world_size; i++) {
         const struct rw_rank *peer = docket->attempt->ranks[i];
         if (peer && !docket->named[i] &&
-            docket->state->suspects[i].role == culprit->suspect->role && load_of(peer) > 0) {
+            docket->state->suspects[i].role == docket->state->suspects[rank->rank].role &&
+            load_of(peer) > 0) {
             sum += load_of(peer);
             peers++;
         }
     }
-    return load_of(culprit->lead) / (sum / peers);
+    return load_of(rank) / (sum / peers);
 }
 
 static const char *say_comparison(const struct rw_culprit *culprit, bool by_cpu,
@@ -208,54 +170,65 @@ static bool slows_its_peers(const struct rw_span *span)
     return span->sums[RW_SUM_PEER_CPU] > ON_CORES * span->sums[RW_SUM_PEER_WORK];
 }
 
+/* Why one rank is slow. */
+struct diagnosis {
+    struct rw_inquiry inquiry;
+    struct rw_location place;
+    const struct rw_cause *pause;
+    const struct rw_cause *on_gpu;
+    struct rw_cause cause;
+    double load;
+    bool overloaded;
+};
+
+static struct diagnosis diagnose(const struct rw_docket *docket, const struct rw_rank *rank)
+{
+    const struct rw_attempt *attempt = docket->attempt;
+    const struct rw_suspect *suspect = &docket->state->suspects[rank->rank];
+    const struct rw_span *span = rw_episodes_told(&suspect->episodes, &attempt->window);
+    bool by_cpu = 2 * span->sums[RW_SUM_CPU_STEPS] > (double)span->steps;
+    struct diagnosis found = {{attempt, &suspect->evidence, &rank->rank, 1, by_cpu, false},
+                              rw_locate(&suspect->locator, &attempt->profile),
+                              .load = load_ratio(docket, rank)};
+    found.pause = find_pause(span, &found.place);
+    found.cause = found.pause ? *found.pause : rw_find_cause(&found.inquiry, docket->draft);
+    found.on_gpu = rw_gpu_cause(span, found.pause || found.cause.of_host);
+    found.cause = found.on_gpu ? *found.on_gpu : found.cause;
+    found.overloaded = !found.pause && !found.cause.of_host &&
+                       found.load - 1 >= EXPLAINS * span->cost_ns / span->sums[RW_SUM_PEER_WORK];
+    return found;
+}
+
 static void report_culprit(struct rw_docket *docket, const struct rw_culprit *culprit)
 {
     const struct rw_attempt *attempt = docket->attempt;
     const struct rw_suspect *suspect = culprit->suspect;
     const struct rw_span *span = culprit->span;
     struct rw_draft *draft = docket->draft;
-    bool by_cpu = 2 * span->sums[RW_SUM_CPU_STEPS] > (double)span->steps;
-    struct rw_location place = rw_locate(&suspect->locator, &attempt->profile);
-    const struct rw_cause *pause = find_pause(span, &place);
-    struct rw_inquiry inquiry = {attempt, &suspect->evidence, &culprit->lead->rank, 1, by_cpu,
-                                 false};
-    struct rw_cause found = pause ? *pause : rw_find_cause(&inquiry, draft);
-    const struct rw_cause *on_gpu = rw_gpu_cause(span, pause || found.of_host);
-    const struct rw_cause *cause = on_gpu ? on_gpu : &found;
-    bool computes = strcmp(cause->name, "compute") == 0;
-    double load = load_ratio(docket, culprit);
-    bool overloaded = !pause && !cause->of_host &&
-                      load - 1 >= EXPLAINS * span->cost_ns / span->sums[RW_SUM_PEER_WORK];
-    bool located = place.node &&
-                   (place.own_ns - place.peer_ns) * (double)span->steps >= MOSTLY * span->cost_ns;
-    if (!on_gpu && computes && !overloaded && !located &&
-        may_be_its_core(docket->state, attempt, culprit->lead)) {
-        report_core(span, culprit->lead->rank, draft);
-        return;
-    }
-
+    struct diagnosis found = diagnose(docket, culprit->lead);
+    bool by_cpu = found.inquiry.by_cpu;
     double held = by_cpu ? held_ns(span) / span->cost_ns : 1;
     double share = held * rw_episodes_share(&suspect->episodes, &attempt->window);
-    Rw__Finding *finding =
-        rw_draft_finding(draft, overloaded ? "imbalance" : "straggler", rw_severity_of(share));
+    Rw__Finding *finding = rw_draft_finding(draft, found.overloaded ? "imbalance" : "straggler",
+                                            rw_severity_of(share));
     RW_SET(finding, first_step, span->first_step);
     RW_SET(finding, last_step, span->last_step);
     rw_draft_metric(draft, finding, "excess_share", share);
     const char *comparison = say_comparison(culprit, by_cpu, finding, draft);
     const char *hidden =
         by_cpu && slows_its_peers(span) ? "" : rw_price_culprit(docket, culprit, held, finding);
-    if (overloaded) {
-        blame_the_batches(culprit, load, comparison, finding, draft);
+    if (found.overloaded) {
+        blame_the_batches(culprit, found.load, comparison, finding, draft);
         return;
     }
     for (size_t i = 0; i < culprit->ranks.count; i++)
         rw_blame(draft, finding, attempt->ranks[culprit->ranks.items[i]]);
-    finding->cause = rw_draft_text(draft, "%s", cause->name);
-    finding->suggestion = rw_draft_text(draft, "%s", cause->suggestion);
-    const char *where =
-        on_gpu && !rw_host_is_late(on_gpu)
-            ? rw_say_gpu_place(docket->state, attempt, culprit->lead->rank, on_gpu, finding, draft)
-            : say_place(finding, pause, place, draft);
+    finding->cause = rw_draft_text(draft, "%s", found.cause.name);
+    finding->suggestion = rw_draft_text(draft, "%s", found.cause.suggestion);
+    const char *where = found.on_gpu && !rw_host_is_late(found.on_gpu)
+                            ? rw_say_gpu_place(docket->state, attempt, culprit->lead->rank,
+                                               found.on_gpu, finding, draft)
+                            : say_place(finding, found.pause, found.place, draft);
     finding->title = say_title(docket, culprit, finding);
     const char *whole_run =
         rw_episodes_ongoing(&suspect->episodes, &attempt->window)
@@ -263,8 +236,16 @@ static void report_culprit(struct rw_docket *docket, const struct rw_culprit *cu
             : rw_draft_text(draft, " That came to %.1f%% of the whole run.", 100 * share);
     finding->description = rw_draft_text(
         draft, "%s The difference takes %.0f%% of the step.%s%s %s%s", comparison,
-        100 * held * span->cost_ns / span->ns, whole_run, where, cause->evidence, hidden);
-    rw_cause_metrics(&inquiry, finding, draft);
+        100 * held * span->cost_ns / span->ns, whole_run, where, found.cause.evidence, hidden);
+    rw_cause_metrics(&found.inquiry, finding, draft);
+}
+
+static bool is_excused(const struct rw_docket *docket, const struct rw_rank *rank)
+{
+    if (!rank || !rw_may_be_its_core(docket->state, docket->attempt, rank))
+        return false;
+    struct diagnosis found = diagnose(docket, rank);
+    return !found.on_gpu && !found.overloaded && strcmp(found.cause.name, "compute") == 0;
 }
 
 void rw_straggler_report(const struct rw_straggler *state, const struct rw_pricer *pricer,
@@ -286,10 +267,20 @@ void rw_straggler_report(const struct rw_straggler *state, const struct rw_price
         return;
     struct rw_docket docket = {state, pricer, attempt, draft, named, 0, 0};
     struct rw_culprit *culprits = rw_calloc(count, sizeof(*culprits));
+    bool *excused = rw_calloc(attempt->world_size, sizeof(bool));
+    for (uint32_t rank = 0; rank < attempt->world_size; rank++)
+        excused[rank] = named[rank] && is_excused(&docket, attempt->ranks[rank]);
+    for (uint32_t rank = 0; rank < attempt->world_size; rank++)
+        named[rank] &= !excused[rank];
+    rw_tell_of_cores(state, attempt, excused, draft);
     rw_gather_culprits(&docket, culprits);
     for (size_t i = 0; i < docket.count; i++) {
         report_culprit(&docket, &culprits[i]);
         free(culprits[i].ranks.items);
     }
+    /* No other test is to name them. */
+    for (uint32_t rank = 0; rank < attempt->world_size; rank++)
+        named[rank] |= excused[rank];
+    free(excused);
     free(culprits);
 }

@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include "core_speed.h"
 #include "stats.h"
 
 #include <math.h>
@@ -11,6 +12,9 @@
  * chain of neighbours, the delay takes many steps to reach the rest. */
 #define FELT 0.33
 #define FELT_IN_BACKGROUND 0.1
+
+/* Times the peers' work. A stretch also has slices in which the rank was hardly slower. */
+#define SLOWER 1.05
 
 /* What a root does before it hands out data, where the others do next to nothing, is its role. */
 static double root_duty_ns(struct rw_peers *peers, size_t member, size_t slice)
@@ -80,6 +84,21 @@ static void add_gpu_sums(struct rw_peers *peers, size_t member, size_t index, do
     }
 }
 
+static void add_core_sums(const struct rw_trial *trial, size_t member, size_t slice, double *sums)
+{
+    struct rw_peers *peers = trial->peers;
+    enum rw_measure work = trial->stretch > 0 ? RW_WORK_CPU : RW_WORK;
+    double loop_ratio = rw_peers_own(peers, RW_CORE_LOOP, member, slice) /
+                        rw_peers_others(peers, RW_CORE_LOOP, member, slice);
+    double work_ratio =
+        rw_peers_own(peers, work, member, slice) / rw_peers_others(peers, work, member, slice);
+    if (isnan(loop_ratio) || !(work_ratio > SLOWER))
+        return;
+    sums[RW_SUM_TIMED_STEPS] = (double)peers->slices[slice].steps;
+    sums[RW_SUM_SLOW_CORE_STEPS] =
+        rw_core_may_explain(loop_ratio, work_ratio) ? sums[RW_SUM_TIMED_STEPS] : 0;
+}
+
 void rw_record_excess(const struct rw_trial *trial, size_t member, struct rw_stretch stretch)
 {
     struct rw_peers *peers = trial->peers;
@@ -110,6 +129,7 @@ void rw_record_excess(const struct rw_trial *trial, size_t member, struct rw_str
             [RW_SUM_COLLECTING] = rw_peers_own(peers, RW_COLLECTOR, member, slice),
             [RW_SUM_PEER_COLLECTING] = rw_peers_others(peers, RW_COLLECTOR, member, slice)};
         add_gpu_sums(peers, member, slice, sums);
+        add_core_sums(trial, member, slice, sums);
         if (trial->stretch > 0) {
             sums[RW_SUM_CPU_STEPS] = (double)peers->slices[slice].steps;
             sums[RW_SUM_CPU] = rw_peers_own(peers, RW_WORK_CPU, member, slice);

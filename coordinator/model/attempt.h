@@ -42,6 +42,7 @@ struct rw_usage {
     int64_t helpers_cpu_ns; /* of the threads that make no calls */
     int64_t others_run_queue_ns;
     int64_t peak_bytes; /* resident */
+    uint32_t core_loop_ns;
 };
 
 struct rw_cpu_time {

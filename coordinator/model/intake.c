@@ -286,7 +286,8 @@ static void take_usage(struct rw_attempt *attempt, struct rw_rank *rank, const R
         usage->thread_run_queue_ns,
         usage->process_cpu_ns - usage->thread_cpu_ns - usage->other_callers_cpu_ns,
         usage->other_callers_run_queue_ns,
-        rank->peak_bytes};
+        rank->peak_bytes,
+        usage->core_loop_ns};
 }
 
 static void take_cpu_times(struct rw_rank *rank, const Rw__Process *message,

@@ -48,6 +48,7 @@ struct rw_gpu_use {
 struct rw_cell {
     float ns[RW_USE_COUNT];
     struct rw_cpu_use cpu;
+    float core_loop_ns; /* its core's time for a fixed loop; 0 if not timed */
     struct rw_gpu_use gpu;
     struct rw_resource_use resources;
     float work_cpu_ns; /* the calling thread on a core before its calls here; NaN if not sampled */

@@ -156,6 +156,21 @@ static struct rw_cpu_use cpu_use(const struct rw_rank *rank, const struct rw_sli
         (float)(after->others_run_queue_ns - before->others_run_queue_ns) / span_ns};
 }
 
+/* The mean of the samples that cover a part of the slice. */
+static float core_loop_ns(const struct rw_rank *rank, const struct rw_slice *slice)
+{
+    double sum = 0, covered_ns = 0;
+    for (size_t i = rank->usage_count; i-- > 0 && rank->usage[i].time_ns > slice->begin_ns;) {
+        int64_t inside_ns = rw_min(rank->usage[i].time_ns, slice->end_ns) -
+                            rw_max(i ? rank->usage[i - 1].time_ns : 0, slice->begin_ns);
+        if (inside_ns > 0 && rank->usage[i].core_loop_ns) {
+            sum += (double)inside_ns * rank->usage[i].core_loop_ns;
+            covered_ns += (double)inside_ns;
+        }
+    }
+    return covered_ns > 0 ? (float)(sum / covered_ns) : 0;
+}
+
 static void empty_window(struct rw_window *window)
 {
     for (size_t i = 0; i < window->count; i++) {
@@ -174,6 +189,7 @@ static void add_to_window(struct rw_attempt *attempt, struct rw_slice slice)
         struct rw_cell *cell = &slice.cells[i];
         cell->valid = cell->covered_ns >= COVERAGE * rw_slice_ns(&slice);
         cell->cpu = cpu_use(rank, &slice);
+        cell->core_loop_ns = core_loop_ns(rank, &slice);
         cell->resources = rw_resources_between(rank, slice.begin_ns, slice.end_ns);
         rw_stays_fill(&rank->stays, &slice, cell);
     }

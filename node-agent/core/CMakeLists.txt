@@ -4,7 +4,7 @@ add_subdirectory(tensor)
 rw_module(rw_handshake handshake.c ticks.c)
 target_link_libraries(rw_handshake PUBLIC rw_base)
 
-add_library(rankwatch_core SHARED capture.c definitions.c device.c identity.c python.c
+add_library(rankwatch_core SHARED capture.c core_timing.c definitions.c device.c identity.c python.c
             api/annotations.c api/calls.c api/groups.c api/names.c api/readings.c
             api/regions.c api/session.c api/steps.c)
 set_target_properties(rankwatch_core PROPERTIES OUTPUT_NAME rankwatch SOVERSION 0

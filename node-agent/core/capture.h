@@ -68,6 +68,7 @@ RW_EXPORT extern _Thread_local struct rw_ring_writer *rw_thread_writer
     __attribute__((tls_model("initial-exec")));
 RW_EXPORT struct rw_ring_writer *rw_writer_claim(void);
 RW_EXPORT void rw_sample_cpu_time(struct rw_ring_writer *writer, uint64_t now);
+RW_EXPORT uint64_t rw_time_core(struct rw_ring_writer *writer, uint64_t now); /* returns the time */
 
 static inline bool rw_capturing(void)
 {
@@ -98,6 +99,16 @@ static inline uint64_t rw_now_at_call(struct rw_ring_writer *writer)
     if (RW_UNLIKELY(writer && now >= writer->sample_due))
         rw_sample_cpu_time(writer, now);
     return now;
+}
+
+/* The same where the thread's work ends. Its core's speed is timed here now and then. */
+static inline uint64_t rw_now_after_work(struct rw_ring_writer *writer)
+{
+    uint64_t now = rw_now();
+    if (RW_LIKELY(!writer || now < writer->sample_due))
+        return now;
+    rw_sample_cpu_time(writer, now);
+    return rw_time_core(writer, now);
 }
 
 #endif

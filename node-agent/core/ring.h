@@ -32,6 +32,9 @@ struct rw_record {
 #define RW_RECORD_SHAPE_MASK (RW_RING_SHAPES - 1)
 #define RW_NEW_SHAPE_RECORDS 4
 
+/* `core_timings` has their number in multiples of this, and below it the sum of their ns. */
+#define RW_ONE_TIMING (1ULL << 40)
+
 /* Each part has its own cache line, so that the reader's visits cost the writer little. */
 struct rw_ring {
     _Alignas(64) _Atomic uint64_t head; /* records written */
@@ -39,6 +42,7 @@ struct rw_ring {
     _Atomic int32_t thread_id;      /* of the owner; 0 while it has none */
     _Atomic uint32_t region;        /* the name of its innermost region that is recorded, or 0 */
     _Atomic uint64_t python_thread; /* see python.h */
+    _Atomic uint64_t core_timings;  /* since the reader last took them; see core_timing.c */
     _Alignas(64) _Atomic uint64_t tail; /* records read */
     _Atomic uint8_t cpu_time_unwanted;
     _Atomic uint8_t shapes_wanted; /* the reader has lost them; the writer clears this */
@@ -51,7 +55,8 @@ struct rw_ring_writer {
     uint64_t mask; /* the capacity, a power of two, less one */
     uint64_t head;
     uint64_t limit;      /* the ring has room until head gets here */
-    uint64_t sample_due; /* in ticks */
+    uint64_t sample_due; /* in ticks, as is the next */
+    uint64_t timing_due;
     uint64_t call_ticks; /* in all its events so far */
     uint32_t number;
     struct rw_written_shape {

@@ -6,7 +6,7 @@
 #include "bounds.h"
 #include "ring.h"
 
-#define RW_SEGMENT_VERSION 5
+#define RW_SEGMENT_VERSION 6
 #define RW_SEGMENT_RINGS 64
 #define RW_DEFINITION_BYTES (1U << 21)
 #define RW_DEVICE_CALLS 4096

@@ -118,8 +118,12 @@ static Rw__Usage *sample_usage(struct rw_process *process, struct rw_arena *aren
     int thread_ids[RW_SEGMENT_RINGS];
     for (uint32_t i = 0; i < process->drain.thread_count; i++)
         thread_ids[i] = atomic_load(&process->segment->rings[i].thread_id);
-    return rw_usage_sample(&process->sampler, process->message.pid, thread_ids,
-                           process->drain.thread_count, arena);
+    Rw__Usage *usage = rw_usage_sample(&process->sampler, process->message.pid, thread_ids,
+                                       process->drain.thread_count, arena);
+    uint64_t timings = atomic_exchange(&process->segment->rings[0].core_timings, 0);
+    if (usage && timings >= RW_ONE_TIMING)
+        usage->core_loop_ns = (uint32_t)(timings % RW_ONE_TIMING / (timings / RW_ONE_TIMING));
+    return usage;
 }
 
 static void ask_for_cpu_time_if_crowded(struct rw_process *process, const Rw__Usage *usage)

@@ -53,7 +53,8 @@ def test_a_late_rank_before_a_tiny_allreduce_is_no_network_time(out):
     ids=["bound", "shared"],
 )
 def test_more_arithmetic_has_the_cause_compute(out, launcher):
-    done = run(out, [*launcher, *workload(cpu=1, ms=5, slow=1, factor=2, steps=100)])
+    """More than a slow spell of its core could explain."""
+    done = run(out, [*launcher, *workload(cpu=1, ms=4, slow=1, factor=4, steps=80)])
     assert done.faults == [("straggler", [1])]
     assert done.report["findings"][0]["cause"] == "compute"
 

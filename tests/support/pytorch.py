@@ -26,6 +26,8 @@ THOROUGH = pytest.mark.thorough
 # The first two are advice. The last is true of a tiny model on gloo.
 NO_FAULTS = ("bottleneck", "gradient_health", "network_bound")
 
+OF_THE_MACHINE = ("compute", "cpu_contention", "unknown")
+
 _shared_runs = {}
 
 
@@ -101,6 +103,20 @@ def faults(done):
     return [f for f in findings if f["severity"] != "low" and f["kind"] not in NO_FAULTS]
 
 
+def faults_of_the_job(done):
+    """Less what the machine may really do to a job that fills its cores: slow it in no one place.
+
+    How often a healthy job gets such a finding is for the scorecard to measure.
+    """
+    return [
+        fault
+        for fault in faults(done)
+        if fault["kind"] not in ("straggler", "slowdown", "imbalance")
+        or fault.get("location")
+        or (fault["kind"] == "straggler" and fault["cause"] not in OF_THE_MACHINE)
+    ]
+
+
 def finding(done, kind):
     """The one fault of this kind."""
     found = [fault for fault in faults(done) if fault["kind"] == kind]
@@ -109,4 +125,4 @@ def finding(done, kind):
 
 
 def fault_kinds(done):
-    return {fault["kind"] for fault in faults(done)}
+    return {fault["kind"] for fault in faults_of_the_job(done)}

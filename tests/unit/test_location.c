@@ -163,7 +163,8 @@ static void a_moment_on_a_slower_core_of_the_same_host_is_not_blamed(void **stat
     } cases[] = {{{.size = 2, .steps = 100, .slowness = 0.3}, 2, false},
                  {{.size = 2, .steps = 100, .slowness = 0.3}, 1, true},
                  {{.size = 2, .steps = 2000, .slowness = 0.3}, 2, true},
-                 {{.size = 2, .steps = 100, .slowness = 1}, 2, true},
+                 {{.size = 2, .steps = 100, .slowness = 1.3}, 2, true},
+                 {{.size = 2, .steps = 12, .slowness = 0.7}, 2, false},
                  {{.size = 2, .steps = 100, .loose_ms = 8}, 2, true}};
     for (size_t i = 0; i < RW_COUNT_OF(cases); i++) {
         struct sim *sim = run(cases[i].job, 1);

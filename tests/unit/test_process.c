@@ -125,6 +125,22 @@ static void events_with_impossible_times_are_counted(void **state)
     assert_int_equal(events_in(take()), 1);
 }
 
+static void a_sample_has_the_cores_mean_timing_since_the_last(void **state)
+{
+    (void)state;
+    take();
+    rw_writer()->ring->core_timings = 2 * RW_ONE_TIMING + 1500;
+    assert_int_equal(take()->usage->core_loop_ns, 750);
+    assert_int_equal(take()->usage->core_loop_ns, 0);
+
+    /* One that is interrupted is left out. */
+    for (int i = 0; i < 100 && !rw_writer()->ring->core_timings; i++) {
+        rw_writer()->sample_due = rw_writer()->timing_due = 0;
+        rw_now_after_work(rw_writer());
+    }
+    assert_true(take()->usage->core_loop_ns > 0);
+}
+
 static const Rw__Name *name_in(const Rw__Process *message, uint32_t index)
 {
     for (size_t i = 0; i < message->n_names; i++)
@@ -310,6 +326,7 @@ int main(void)
         cmocka_unit_test(a_batch_has_its_events_times_and_groups),
         cmocka_unit_test(an_open_call_holds_the_horizon_back),
         cmocka_unit_test(events_with_impossible_times_are_counted),
+        cmocka_unit_test(a_sample_has_the_cores_mean_timing_since_the_last),
         cmocka_unit_test(a_forked_child_records_nothing),
         cmocka_unit_test(threads_that_come_and_go_lose_nothing_uncounted),
         cmocka_unit_test(each_batch_has_its_notes_and_their_names),

@@ -12,7 +12,7 @@ static uint64_t open_call(const struct rw_event *event, uint64_t begin)
 
 uint64_t rw_call_enter(const struct rw_event *event)
 {
-    return open_call(event, rw_now_at_call(rw_writer()));
+    return open_call(event, rw_now_after_work(rw_writer()));
 }
 
 static void emit(const struct rw_event *event, uint64_t begin, uint64_t end, uint16_t flags)
@@ -54,6 +54,9 @@ void rw_call_omit(uint64_t begin)
 
 void rw_mixed_wait_enter(struct rw_mixed_wait *wait, const struct rw_event *event)
 {
+    struct rw_ring_writer *writer = rw_writer();
+    if (writer)
+        rw_time_core(writer, rw_now());
     wait->cpu_ns = rw_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     wait->begin_ns = rw_monotonic_ns();
     wait->begin = open_call(event, rw_now());

@@ -62,7 +62,7 @@ RW_INLINE struct rw_event rw_event_timed(const struct rw_event *event, uint64_t 
 RW_INLINE void rw_mpi_begin(struct rw_mpi_call *call)
 {
     rw_poll_flush(call->writer);
-    call->begin = rw_now_at_call(call->writer);
+    call->begin = rw_now_after_work(call->writer);
 }
 
 /* Before a real call that may wait for what `event` describes. rw_mpi_close() must follow. */

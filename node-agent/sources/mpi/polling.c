@@ -101,7 +101,7 @@ void rw_poll_emit(struct rw_ring_writer *writer)
 
 uint64_t rw_poll_enter(struct rw_ring_writer *writer, bool blocking)
 {
-    uint64_t now = rw_now_at_call(writer);
+    uint64_t now = rw_now_after_work(writer);
     if (rw_poll_run.open && !continues_run(now))
         rw_poll_emit(writer);
     uint64_t begin = rw_poll_run.open ? rw_poll_run.begin : now;

@@ -63,6 +63,14 @@ def cause_compute_or_sleep(random: Random) -> Case:
     return does_more(random, "compute", "sleep", "log")
 
 
+def cause_more_arithmetic(random: Random) -> Case:
+    """A fixed amount of it, so that the cores' own changes of speed are in the way."""
+    slow, ms, more = random.randrange(2), between(random, 10, 30), between(random, 0.2, 1)
+    settings = {"work": "multiply", "ms": ms, "fault": "multiply", "extra_ms": round(more * ms, 1)}
+    job = launch(2, slow=slow, steps=round(RUN_MS / ms), **settings)
+    return Case(job, [Fault("straggler", [slow], "compute")], busy=True, notes=settings)
+
+
 def cause_io(random: Random) -> Case:
     return does_more(random, "read", "sync", "copy")
 
@@ -132,6 +140,12 @@ def cause_same_use(random: Random) -> Case:
     return Case(job, busy=True, notes={"work": work, "ms": ms})
 
 
+def cause_same_arithmetic(random: Random) -> Case:
+    ranks, ms = random.choice([2, 2, 4]), between(random, 10, 30)
+    job = launch(ranks, work="multiply", ms=ms, steps=round(2 * RUN_MS / ms / ranks))
+    return Case(job, busy=True, notes={"ranks": ranks, "ms": ms})
+
+
 def cause_harmless_binding(random: Random) -> Case:
     """Ranks that sleep on one core, or that compute on a core each."""
     work, cores = random.choice([("sleep", "0,0"), ("sleep", "0,1,1"), ("compute", "0,1")])
@@ -142,6 +156,7 @@ def cause_harmless_binding(random: Random) -> Case:
 
 CASES = [
     cause_compute_or_sleep,
+    cause_more_arithmetic,
     cause_io,
     cause_memory,
     cause_other_process,
@@ -149,5 +164,6 @@ CASES = [
     *([cause_quota] if quota_parent() else []),
     *([cause_in_pytorch] if pytorch.PYTHON else []),
     cause_same_use,
+    cause_same_arithmetic,
     cause_harmless_binding,
 ]

@@ -65,6 +65,19 @@ static void compute(void)
         sink = sink * 0.5 + 1;
 }
 
+/* About 0.1 ms. */
+static void multiply(void)
+{
+    enum {
+        SIZE = 56
+    };
+    static volatile float left[SIZE][SIZE], right[SIZE][SIZE], product[SIZE][SIZE];
+    for (int i = 0; i < SIZE; i++)
+        for (int k = 0; k < SIZE; k++)
+            for (int j = 0; j < SIZE; j++)
+                product[i][j] += left[i][k] * right[k][j];
+}
+
 static void read_cached(void)
 {
     check(pread(file, block, BLOCK, next_block()) == BLOCK, "read");
@@ -101,7 +114,8 @@ static void touch_evicted_pages(void)
     munmap(pages, BLOCK);
 }
 
-/* Each is repeated until its clock has moved on enough. With none, the rank sleeps. */
+/* Each is repeated until its clock has moved on enough. With none, the rank sleeps. Only
+ * `multiply` does a fixed amount, and so takes longer on a slower core. */
 static const struct activity {
     const char *name;
     void (*once)(void);
@@ -110,6 +124,7 @@ static const struct activity {
 } activities[] = {{"sleep", NULL, CLOCK_MONOTONIC, 0},
                   {"log", NULL, CLOCK_MONOTONIC, 1},
                   {"compute", compute, CLOCK_THREAD_CPUTIME_ID, 0},
+                  {"multiply", multiply, CLOCK_MONOTONIC, 0},
                   {"copy", read_cached, CLOCK_THREAD_CPUTIME_ID, 1},
                   {"read", read_storage, CLOCK_MONOTONIC, 1},
                   {"sync", write_synced, CLOCK_MONOTONIC, 1},
@@ -146,6 +161,11 @@ static void spend(const struct activity *activity, double ms)
         if (activity->needs_file)
             check(pwrite(file, block, 4 * PAGE, offset += 4 * PAGE) > 0, "write");
         usleep((useconds_t)(1e3 * ms));
+        return;
+    }
+    if (activity->once == multiply) {
+        for (int i = 0; i < (int)(10 * ms); i++)
+            multiply();
         return;
     }
     for (double end = ms_of(activity->clock) + ms; ms_of(activity->clock) < end;)

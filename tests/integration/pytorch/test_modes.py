@@ -18,7 +18,7 @@ from pytorch import (
     by_mpirun,
     by_torchrun,
     environment,
-    faults,
+    faults_of_the_job,
     job,
     results,
     watched,
@@ -91,7 +91,7 @@ def test_torchrun_records_steps_layers_and_ddps_own_calls(out):
     done = watched(out, launcher, PYTHONPATH=str(Path("site").resolve()))
     assert results(done.stdout, "ddp") == bare_results("ddp")
     assert sorted(path.name for path in Path().glob("ran-*")) == ["ran-0", "ran-1"]
-    assert faults(done) == []
+    assert faults_of_the_job(done) == []
     assert done.warnings == []
     assert "compiled" not in gap_kinds(done.report)
 
@@ -121,7 +121,7 @@ def test_results_stay_the_same_to_the_bit(launch, mode):
 @pytest.mark.parametrize("name", cases(LAUNCHES))
 def test_healthy_modes_are_seen_and_give_no_fault(launch, name):
     done = launch(name)
-    assert faults(done) == []
+    assert faults_of_the_job(done) == []
     assert done.report["job"]["ranks_seen"] == 2
     assert done.report["layers"]
     assert not gap_kinds(done.report) & {"lost_events", "unmatched"}
@@ -179,14 +179,14 @@ def test_every_distributed_call_is_counted_once(out):
     assert seen == expected
     assert in_subgroup == {"allreduce": repeats, "bcast": repeats}
     assert "unmatched" not in gap_kinds(done.report)
-    assert faults(done) == []
+    assert faults_of_the_job(done) == []
 
 
 @THOROUGH
 def test_hugging_faces_gpt2_gives_no_fault(out):
     done = watched(out, by_mpirun(2, GPT2, "--steps=30"))
     assert len(results(done.stdout, "gpt2")) == 2
-    assert faults(done) == []
+    assert faults_of_the_job(done) == []
     assert done.report["job"]["steps"] == 30
     assert layers_by_name(done)["transformer.h.1.attn"]["type"] == "GPT2Attention"
 
@@ -195,7 +195,7 @@ def test_hugging_faces_gpt2_gives_no_fault(out):
 def test_the_example_learns_and_gives_no_fault(out):
     done = watched(out, by_mpirun(2, EXAMPLE, "--steps=80"))
     assert int(re.findall(r"accuracy (\d+)%", done.stdout)[-1]) > 50
-    assert faults(done) == []
+    assert faults_of_the_job(done) == []
     assert done.report["job"]["steps"] == 80
     assert all(row["compared"] and not row["differed"] for row in done.report["tensors"])
 
