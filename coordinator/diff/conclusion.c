@@ -100,7 +100,7 @@ static const Rw__Parting *first_parting(const Rw__Diff *diff)
 }
 
 /* Why a change that users count on seeing could have passed; NULL if it could not. */
-static const char *find_blindness(const Rw__Diff *diff, bool step_excused, struct rw_draft *draft)
+static const char *find_blindness(const Rw__Diff *diff, const char *excuse, struct rw_draft *draft)
 {
     size_t layers[2] = {0, 0}, sharp_regions = 0;
     double layers_s[2] = {0, 0}; /* sharp, and blurred */
@@ -120,8 +120,7 @@ static const char *find_blindness(const Rw__Diff *diff, bool step_excused, struc
                                    100 * RW_BLURRED, layers[1], layers[0] + layers[1])
                    : rw_draft_text(draft, "a change of %.0f%% would not show in any layer",
                                    100 * RW_BLURRED);
-    return step_excused && !sharp_regions ? "the step is longer, but so is the wait for cores"
-                                          : NULL;
+    return sharp_regions ? NULL : excuse;
 }
 
 static char *say_no_regression(struct rw_leeway leeway, struct rw_draft *draft,
@@ -138,20 +137,26 @@ static char *say_no_regression(struct rw_leeway leeway, struct rw_draft *draft,
         return rw_draft_text(draft, "Cannot tell: the runs have too little in common that was "
                                     "timed often enough.");
     bool same = step && rw_is(step->status, "same");
-    bool excused = same && log1p(step->change) > leeway.machine && leeway.crowding > RW_NOTABLE;
-    char *text = !step ? rw_draft_text(draft, "the step could not be compared")
-                 : !same
-                     ? say_change(draft, step)
-                     : rw_draft_text(draft,
-                                     "the median step takes %s, and took %s, which is within the "
-                                     "noise of %.0f%%%s",
-                                     rw_say_seconds(step->after_s).text,
-                                     rw_say_seconds(step->before_s).text, 100 * step->noise,
-                                     excused ? ". That is wide as ranks waited longer for cores, "
-                                               "which other programs may have taken"
-                                             : "");
+    const char *excuse = NULL, *why_wide = "";
+    if (same && log1p(step->change) > leeway.machine && leeway.crowding > RW_NOTABLE) {
+        excuse = "the step is longer, but so is the wait for cores";
+        why_wide = ". That is wide as ranks waited longer for cores, which other programs may have "
+                   "taken";
+    } else if (same && leeway.cores > RW_NOTABLE) {
+        if (log1p(step->change) > leeway.machine - leeway.cores)
+            excuse = "the step is longer, but the cores' speed changed too";
+        why_wide = ". That is wide as the cores' own speed varied";
+    }
+    char *text =
+        !step   ? rw_draft_text(draft, "the step could not be compared")
+        : !same ? say_change(draft, step)
+                : rw_draft_text(draft,
+                                "the median step takes %s, and took %s, which is within the "
+                                "noise of %.0f%%%s",
+                                rw_say_seconds(step->after_s).text,
+                                rw_say_seconds(step->before_s).text, 100 * step->noise, why_wide);
     const char *blindness =
-        !step || (same && step->noise >= RW_BLURRED) ? find_blindness(diff, excused, draft) : NULL;
+        !step || (same && step->noise >= RW_BLURRED) ? find_blindness(diff, excuse, draft) : NULL;
     if (blindness) {
         *text = (char)toupper((unsigned char)*text);
         return rw_draft_text(draft, "Cannot tell: %s. %s.", blindness, text);

@@ -14,6 +14,9 @@
 /* One rank has nothing to even that out, and a phase is timed in other steps than the layers. */
 #define WIDER_SCATTER 0.025
 
+/* Times the cores' difference in speed, which the layers cannot show for those other steps. */
+#define PHASES_FOLLOW 1.3
+
 /* A miss of the caches or a timer's slack is this long, whatever the part's size. */
 #define HOST_GRAIN_NS 3000.0
 #define DEVICE_GRAIN_NS 500.0
@@ -159,10 +162,12 @@ static double interruptions(const struct court *court, const struct entry *accus
 static double least_scatter(const struct court *court, const struct entry *entry)
 {
     const struct rw_run_part *part = entry->pair->parts[0];
+    double cores = entry->sort % 2 ? 0 : PHASES_FOLLOW * rw_cores_apart(court->runs);
     if (part->erratic)
-        return RW_CPU_LEEWAY / RW_SURE;
-    return court->rank != RW_ALL_RANKS || strcmp(part->kind, "phase") == 0 ? WIDER_SCATTER
-                                                                           : LEAST_SCATTER;
+        return fmax(RW_CPU_LEEWAY, cores) / RW_SURE;
+    if (strcmp(part->kind, "phase") == 0)
+        return fmax(WIDER_SCATTER, cores / RW_SURE);
+    return court->rank != RW_ALL_RANKS ? WIDER_SCATTER : LEAST_SCATTER;
 }
 
 static double beyond(double deviation, double part)
@@ -194,7 +199,7 @@ static struct rw_judgement judge_entry(const struct court *court, const struct e
         .of_best = court->of_best};
     double least_ns = exp(fmin(judgement.before, judgement.after));
     struct rw_leeway leeway = {host && !steady ? court->leeway.machine : RW_PACED_LEEWAY,
-                               host ? court->leeway.crowding : 0};
+                               host ? court->leeway.crowding : 0, 0};
     judgement.noise = hypot((court->rank == RW_ALL_RANKS ? RW_SURE : SURE_OF_ONE_RANK) *
                                 deviation(court, entry, heard),
                             log1p((host ? HOST_GRAIN_NS : DEVICE_GRAIN_NS) / least_ns) +

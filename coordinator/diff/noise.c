@@ -18,6 +18,21 @@ double rw_stretch_of(const struct rw_run *run)
     return log1p(use->queued_ns / fmax(use->sampled_ns / 100, use->running_ns + asleep_ns));
 }
 
+static double deviation_of(struct rw_core_times cores)
+{
+    return sqrt(fmax(0, cores.squares / cores.count - pow(cores.sum / cores.count, 2)));
+}
+
+/* Cores jump between two speeds, so a median can lie a whole deviation off the mean. */
+double rw_cores_apart(struct rw_run *const runs[2])
+{
+    struct rw_core_times before = runs[0]->cores, after = runs[1]->cores;
+    if (before.count == 0 || after.count == 0)
+        return 0;
+    return fabs(after.sum / after.count - before.sum / before.count) + deviation_of(before) +
+           deviation_of(after);
+}
+
 struct rw_leeway rw_leeway_of(struct rw_run *const runs[2])
 {
     double paced = 1;
@@ -25,9 +40,12 @@ struct rw_leeway rw_leeway_of(struct rw_run *const runs[2])
         paced =
             fmin(paced, runs[i]->use.all_ns > 0 ? runs[i]->use.paced_ns / runs[i]->use.all_ns : 0);
     double crowding = rw_stretch_of(runs[1]) - rw_stretch_of(runs[0]);
+    double usual = RW_CPU_LEEWAY - RW_PACED_LEEWAY;
+    double cores = (1 - paced) * fmax(0, rw_cores_apart(runs) - usual);
     return (struct rw_leeway){
-        RW_PACED_LEEWAY + (1 - paced) * (RW_CPU_LEEWAY - RW_PACED_LEEWAY),
-        runs[0]->use.sampled_ns > 0 && runs[1]->use.sampled_ns > 0 ? RW_CROWDING * crowding : 0};
+        RW_PACED_LEEWAY + (1 - paced) * usual + cores,
+        runs[0]->use.sampled_ns > 0 && runs[1]->use.sampled_ns > 0 ? RW_CROWDING * crowding : 0,
+        cores};
 }
 
 double rw_leeway_for(struct rw_leeway leeway, double change)

@@ -4,8 +4,8 @@
 
 #include "levels.h"
 
-/* Whole runs of one job on one machine's CPUs were measured up to 30% apart, and nothing in a run
- * shows by how much. GPUs and timers keep their pace far better. */
+/* Whole runs of one job on one machine's CPUs were measured up to 30% apart with cores that were
+ * as fast. GPUs and timers keep their pace far better. */
 #define RW_CPU_LEEWAY 0.34
 #define RW_PACED_LEEWAY 0.05
 
@@ -42,9 +42,13 @@ struct rw_leeway {
     double machine; /* by the speed of the hardware */
     /* More, as the later run waited longer for cores; below 0 if the earlier did. */
     double crowding;
+    double cores; /* the part of `machine` that is there as the cores were seen to differ */
 };
 
 struct rw_leeway rw_leeway_of(struct rw_run *const runs[2]);
+
+/* How far the cores' own speed may set two runs apart; 0 if they were not timed. */
+double rw_cores_apart(struct rw_run *const runs[2]);
 
 /* The share of its time in which a run's ranks waited for a core, or NaN. */
 double rw_queued_share(const struct rw_run *run);

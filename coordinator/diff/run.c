@@ -76,9 +76,15 @@ static void slice_closed(void *context, const struct rw_attempt *attempt)
         return;
     run->slices = window->total;
     const struct rw_slice *slice = &window->slices[window->count - 1];
-    for (uint32_t i = 0; i < attempt->world_size; i++)
+    for (uint32_t i = 0; i < attempt->world_size; i++) {
         if (slice->cells[i].valid)
             add_cell(&run->use, slice, &slice->cells[i]);
+        if (slice->cells[i].core_loop_ns > 0) {
+            double size = log((double)slice->cells[i].core_loop_ns);
+            run->cores = (struct rw_core_times){run->cores.count + 1, run->cores.sum + size,
+                                                run->cores.squares + size * size};
+        }
+    }
 }
 
 static void process_arrived(void *context, const struct rw_attempt *attempt,

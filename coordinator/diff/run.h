@@ -58,6 +58,13 @@ struct rw_time_use {
     double queued_ns;  /* and waiting for one */
 };
 
+/* Sums over ranks and slices of the logarithm of the core's time for the fixed loop. */
+struct rw_core_times {
+    double count;
+    double sum;
+    double squares;
+};
+
 #define RW_STEP_BLOCKS 64
 
 struct rw_run {
@@ -68,6 +75,7 @@ struct rw_run {
     double blocks_ns[RW_STEP_BLOCKS]; /* sums of 2^`block_shift` steps each */
     uint32_t block_shift;
     struct rw_time_use use;
+    struct rw_core_times cores;
     RW_VECTOR(struct rw_run_part *) parts; /* each after its parent */
     struct rw_map part_index;
     bool too_many_parts;

@@ -26,6 +26,7 @@ struct job {
     bool sleeps;     /* in its data loading, which the machine then does not change */
     bool asleep;     /* all its work is, and the agent sees that */
     double queued;   /* share of the time without a core */
+    int loop_ns;     /* its cores' time for the fixed loop; 0 if they are not timed */
     bool extra;      /* it has one more layer */
     double extra_ms; /* of one more, outside the passes */
     double noise;    /* of each layer, on top of the usual */
@@ -79,6 +80,15 @@ static void play_step(struct sim *sim, const struct job *job, int rank, double p
     sim_scalar(sim, rank, "loss", off && job->nan ? NAN : loss);
 }
 
+static int loop_ns;
+
+static void time_core(struct sim *sim, Rw__Process *process)
+{
+    (void)sim;
+    if (process->usage)
+        process->usage->core_loop_ns = loop_ns;
+}
+
 static void feed(struct sim *sim, int64_t time_ns, const Rw__Frame *frame)
 {
     rw_model_feed(sim->context, time_ns, frame);
@@ -90,6 +100,8 @@ static struct rw_compared play(struct job job, struct played *played)
     played->sampler = rw_sampler_create(false);
     sim->context = rw_model_create(rw_sampler_listener(played->sampler));
     sim->tap = feed;
+    sim->edit = time_core;
+    loop_ns = job.loop_ns;
     sim->lost_batch = job.lost_batch;
     sim->exit_status = job.exit_status;
     double drift = 0;
@@ -226,6 +238,19 @@ static void the_steps_noise_follows_what_paces_the_job(void **state)
     expect(compare(JOB(1, .queued = 0.5), JOB(1, .queued = 0.5, .machine = 2)), "regression", "");
 }
 
+static void slower_cores_are_no_regression_and_hide_no_layer(void **state)
+{
+    (void)state;
+    struct job before = JOB(1, .queued = 0.01, .loop_ns = 700), after = before;
+    after.machine = 2;
+    expect(compare(before, after), "regression", "the median step");
+    after.loop_ns = 1400;
+    expect(compare(before, after), "insufficient_data", "the cores' own speed");
+    after.slow = "blocks.1.mlp";
+    after.factor = 1.5;
+    expect(compare(before, after), "regression", "blocks.1.mlp");
+}
+
 static void a_collective_counts_by_what_it_costs(void **state)
 {
     (void)state;
@@ -330,6 +355,7 @@ int main(void)
         cmocka_unit_test(a_change_to_most_layers_is_not_put_on_the_rest),
         cmocka_unit_test(a_large_slowdown_of_everything_fails),
         cmocka_unit_test(the_steps_noise_follows_what_paces_the_job),
+        cmocka_unit_test(slower_cores_are_no_regression_and_hide_no_layer),
         cmocka_unit_test(a_collective_counts_by_what_it_costs),
         cmocka_unit_test(runs_may_differ_in_ranks_and_parts),
         cmocka_unit_test(new_layers_count_if_the_old_ones_clear_the_machine),
