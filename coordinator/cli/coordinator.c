@@ -6,6 +6,7 @@
 #include "history.h"
 #include "launch.h"
 #include "output.h"
+#include "replay.h"
 #include "say.h"
 #include "server.h"
 
@@ -229,6 +230,7 @@ static void deliver(struct coordinator *coordinator)
     rw_draft_init(&draft);
     release_room(coordinator);
     rw_analyst_finish(coordinator->analyst, &draft);
+    rw_note_cut(&draft);
     rw_journal_trim(coordinator->journal);
     rw_deliver(draft.report, coordinator->plan->options->folder);
     rw_live_finish(coordinator->live, draft.report);

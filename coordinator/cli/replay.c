@@ -145,17 +145,31 @@ static void add_gaps(const struct replay *replay, const struct rw_journal_reader
         rw_note_damaged_journal(draft, reader->damaged_bytes, reader->missing_segments);
 }
 
+/* NULL if the journal has the job's end, or the report already says that the job is running. */
+static Rw__Gap *find_open_end(const Rw__Report *report)
+{
+    for (size_t i = 0; i < report->n_gaps; i++)
+        if (strcmp(report->gaps[i]->kind, "journal_unfinished") == 0 &&
+            strcmp(report->gaps[i]->description, UNSEEN) != 0)
+            return report->gaps[i];
+    return NULL;
+}
+
 /* The frames alone cannot tell a run that goes on from one that was killed. */
 void rw_note_running(struct rw_draft *draft)
 {
-    Rw__Report *report = draft->report;
-    for (size_t i = 0; i < report->n_gaps; i++) {
-        if (strcmp(report->gaps[i]->kind, "journal_unfinished") != 0 ||
-            strcmp(report->gaps[i]->description, UNSEEN) == 0)
-            continue;
-        report->gaps[i]->description = rw_draft_text(draft, UNSEEN);
-        report->summary = rw_draft_text(draft, "%s" SO_FAR, report->summary);
-    }
+    Rw__Gap *gap = find_open_end(draft->report);
+    if (!gap)
+        return;
+    gap->description = rw_draft_text(draft, UNSEEN);
+    draft->report->summary = rw_draft_text(draft, "%s" SO_FAR, draft->report->summary);
+}
+
+/* What the job did later may be just what the user asks about. */
+void rw_note_cut(struct rw_draft *draft)
+{
+    if (find_open_end(draft->report))
+        draft->report->summary = rw_draft_text(draft, "%s" UNTIL_CUT, draft->report->summary);
 }
 
 /* A `run` that has lost its `serve`, or was stopped, leaves the last report that it fetched. */
@@ -189,16 +203,6 @@ static void note_abandoned(struct rw_draft *draft, const char *recording)
     free(replay.elsewhere);
 }
 
-/* What the job did later may be just what the user asks about. */
-static void note_cut(struct rw_draft *draft)
-{
-    Rw__Report *report = draft->report;
-    for (size_t i = 0; i < report->n_gaps; i++)
-        if (strcmp(report->gaps[i]->kind, "journal_unfinished") == 0 &&
-            strcmp(report->gaps[i]->description, UNSEEN) != 0)
-            report->summary = rw_draft_text(draft, "%s" UNTIL_CUT, report->summary);
-}
-
 static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd *end)
 {
     bool running = rw_journal_has_writer(recording);
@@ -214,7 +218,7 @@ static bool make_report(struct replay *replay, const char *recording, Rw__JobEnd
     } else if (running || reader.growing) {
         rw_note_running(replay->draft);
     } else {
-        note_cut(replay->draft);
+        rw_note_cut(replay->draft);
         note_abandoned(replay->draft, recording);
     }
     return true;

@@ -25,5 +25,6 @@ struct rw_model *rw_replay_model(const char *recording, struct rw_model_listener
 void rw_note_partial_journal(struct rw_draft *draft);
 void rw_note_damaged_journal(struct rw_draft *draft, uint64_t bytes, uint32_t segments);
 void rw_note_running(struct rw_draft *draft);
+void rw_note_cut(struct rw_draft *draft);
 
 #endif

@@ -1,5 +1,6 @@
 """`run` and `exec` leave the job as it would have been."""
 
+import json
 import os
 import resource
 import shlex
@@ -139,6 +140,21 @@ def test_two_jobs_on_one_host_stay_apart_and_leave_nothing(out):
             assert (done.status, len(done.report["ranks"])) == (0, ranks)
             assert done.report["gaps"] == []
     assert_all_end(pids)
+
+
+def test_a_killed_run_leaves_the_job_running_and_a_report_that_says_where_it_stops(out):
+    job = workload(steps=3000, announce_step=12, stop_file="stop")
+    with Started(out, [*mpirun(2), *job]) as started:
+        started.await_output("at step 12")
+        pids = started.descendants()
+        started.process.kill()
+        started.process.wait()
+        Path("stop").touch()
+        started.await_output("result ")
+        assert_all_end(pids)
+    summary = started.finish().report["summary"]
+    assert summary.count("The journal stops before the job's end") == 1
+    assert json.loads(call(RANKWATCH, "report", out, "--format=json").stdout)["summary"] == summary
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
