@@ -29,6 +29,19 @@ bool rw_core_may_explain(double loop_ratio, double work_ratio)
            work_ratio - 1 <= fmin(WORK_LOSES * lost, lost + WORK_LOSES_MORE);
 }
 
+double rw_core_loop_ns(const struct rw_peers *peers)
+{
+    double sum_ns = 0, count = 0;
+    for (size_t slice = 0; slice < peers->slice_count; slice++) {
+        for (size_t member = 0; member < peers->count; member++) {
+            double ns = rw_peers_own(peers, RW_CORE_LOOP, member, slice);
+            sum_ns += isnan(ns) ? 0 : ns;
+            count += !isnan(ns);
+        }
+    }
+    return count > 0 ? sum_ns / count : NAN;
+}
+
 bool rw_core_was_slower(const struct rw_span *span)
 {
     return span->sums[RW_SUM_SLOW_CORE_STEPS] > (1 - UNEXPLAINED) * span->sums[RW_SUM_TIMED_STEPS];

@@ -9,6 +9,9 @@
  * `work_ratio` times as long. False if either is NaN. */
 bool rw_core_may_explain(double loop_ratio, double work_ratio);
 
+/* The ranks' mean time for the loop, or NaN. */
+double rw_core_loop_ns(const struct rw_peers *peers);
+
 /* Whether its core was seen to be behind most of a suspect's span. */
 bool rw_core_was_slower(const struct rw_span *span);
 

@@ -1,5 +1,6 @@
 #include "imbalance.h"
 
+#include "core_speed.h"
 #include "stats.h"
 
 #include <math.h>
@@ -60,6 +61,7 @@ struct look {
     const struct rw_slice *slices;
     size_t slice_count;
     double slice_ns; /* the median */
+    bool early;      /* the run is too short for a core's speed to have lasted */
     struct finding {
         double cost_ns; /* of the role that has the most */
         double costs_ns[RW_WINDOW_SLICES];
@@ -345,7 +347,7 @@ static void test_stages(struct look *look, struct stage *stages,
                         const struct rw_role_member *members, size_t count)
 {
     uint32_t stage_count = 0, longest = 1;
-    double mean = 0, error = 0;
+    double mean = 0, error = 0, loop_ns = 0;
     for (size_t i = 0; i < count; i++)
         stage_count = members[i].stage > stage_count ? members[i].stage : stage_count;
     for (uint32_t i = 1; i <= stage_count; i++) {
@@ -353,6 +355,7 @@ static void test_stages(struct look *look, struct stage *stages,
             return;
         stages[i].share /= stages[i].roles;
         mean += stages[i].share / stage_count;
+        loop_ns += rw_core_loop_ns(&stages[i].role.peers) / stage_count;
         error = fmax(error, stages[i].error);
         longest = stages[i].share > stages[longest].share ? i : longest;
     }
@@ -360,7 +363,10 @@ static void test_stages(struct look *look, struct stage *stages,
     if (stage_count < 2 ||
         excess * stage_count / (stage_count - 1) <
             fmax(long_stage[stages[longest].role.on_cpu] * fmax(LEAST_WORK, mean),
-                 STAGE_SCORE * error))
+                 STAGE_SCORE * error) ||
+        (look->early && stages[longest].role.on_cpu &&
+         rw_core_may_explain(rw_core_loop_ns(&stages[longest].role.peers) / loop_ns,
+                             stages[longest].share / mean)))
         return;
     look->trial = (struct finding){0};
     for (size_t slice = 0; slice < look->slice_count; slice++) {
@@ -404,6 +410,7 @@ static void take_look(struct rw_imbalance *state, struct rw_straggler *straggler
     look->slices = attempt->window.slices + attempt->window.count - slice_count;
     look->slice_count = slice_count;
     look->slice_ns = typical_slice_ns(look);
+    look->early = (double)attempt->window.total_ns < RW_PASSING_NS;
     look->values = rw_calloc(attempt->world_size, slice_count * sizeof(double));
     struct stage *stages = rw_calloc(RW_MAX_STAGES + 1, sizeof(*stages));
     struct rw_role_member *all = rw_calloc(attempt->world_size, 2 * sizeof(*all)),

@@ -21,6 +21,7 @@ struct job {
     struct spell spells[2];
     double more_work; /* of rank 1, as a share */
     bool in_region;   /* the work is one, and sleep follows it */
+    bool staged;      /* each rank waits for the one before it */
     bool untimed;     /* as in a journal from before cores were timed */
     double *step_ends_ms;
 };
@@ -56,6 +57,8 @@ static struct sim *run(struct job job)
         for (int rank = 0; rank < job.size; rank++) {
             double ms = STEP_MS * core_of(&job, rank, step) * (1 + (rank == 1) * job.more_work);
             sim->ranks[rank].running = 1;
+            if (job.staged && rank > 0)
+                sim_receive(sim, sim_send(sim, rank - 1, rank), 0.05);
             if (job.in_region)
                 sim_region(sim, rank, RW_NAME_FORWARD, "forward", ms, 0.02);
             sim_work(sim, rank, job.in_region ? STEP_MS : ms, 0.02);
@@ -152,6 +155,19 @@ static void cores_that_all_slow_down_are_a_slowdown_once_that_lasts(void **state
     }
 }
 
+static void a_stage_on_a_slower_core_is_not_called_long(void **state)
+{
+    (void)state;
+    static const struct job jobs[] = {{3, 3, 120, .more_work = 0.8, .staged = true},
+                                      {3, 3, 120, .spells = {{1, 0, 120, 1.8}}, .staged = true}};
+    for (size_t i = 0; i < RW_COUNT_OF(jobs); i++) {
+        struct sim *sim = run(jobs[i]);
+        assert_findings(sim->draft.report, "imbalance", i == 0);
+        assert_string_equal(sim->draft.report->verdict, i == 0 ? "findings" : "insufficient_data");
+        sim_destroy(sim);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +175,7 @@ int main(void)
         cmocka_unit_test(a_core_that_stays_slow_is_named_as_the_reason),
         cmocka_unit_test(cores_that_are_slow_in_turn_for_long_blame_nobody),
         cmocka_unit_test(more_work_is_blamed_through_any_spell),
+        cmocka_unit_test(a_stage_on_a_slower_core_is_not_called_long),
         cmocka_unit_test(cores_that_all_slow_down_are_a_slowdown_once_that_lasts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
