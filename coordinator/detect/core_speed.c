@@ -16,6 +16,10 @@
 /* Of the slow steps in which the cores were timed: so many must be slow on a sound core. */
 #define UNEXPLAINED 0.25
 
+/* Work that varies from step to step often outdoes its core. Then half of those steps are enough,
+ * if in the mean the core has this share of the work's slowdown. */
+#define IN_THE_MEAN 0.75
+
 /* Of the peers' work: a busy twin thread halves a core's speed. */
 #define CORES_DIFFER 1.0
 
@@ -44,7 +48,10 @@ double rw_core_loop_ns(const struct rw_peers *peers)
 
 bool rw_core_was_slower(const struct rw_span *span)
 {
-    return span->sums[RW_SUM_SLOW_CORE_STEPS] > (1 - UNEXPLAINED) * span->sums[RW_SUM_TIMED_STEPS];
+    double steps = span->sums[RW_SUM_TIMED_STEPS], slow = span->sums[RW_SUM_SLOW_CORE_STEPS];
+    return slow > (1 - UNEXPLAINED) * steps ||
+           (2 * slow > steps &&
+            span->sums[RW_SUM_LOOP_RATIO] >= IN_THE_MEAN * (span->sums[RW_SUM_WORK_RATIO]));
 }
 
 /* Whether a peer on its host is faster at all parts of the same work. The loop does not feel a

@@ -47,6 +47,10 @@ static const double paused[] = {0.029, 0.1};
 /* Of the slices, in which the work without pauses is that near to its median. */
 #define STEADY 0.7
 
+/* Ranks that take turns on a core are this far apart, so in a shorter slice they do different parts
+ * of their work. */
+#define TURNS_NS 12e6
+
 #define STAGE_SCORE 5.0
 
 /* The ranks of one role that are no stragglers. */
@@ -261,6 +265,8 @@ static bool has_one_leader(const struct look *look, const struct role *role)
 
 static bool test_variation(struct look *look, const struct role *role, double usual_share)
 {
+    if (role->measure == RW_WORK_CPU && look->slice_ns < TURNS_NS)
+        return false;
     /* The ranks that share a batch are either neighbours or far apart. */
     double deviation_ns =
         fmax(variation_ns(look, role, 1), variation_ns(look, role, role->peers.count / 2));

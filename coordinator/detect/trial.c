@@ -92,11 +92,15 @@ static void add_core_sums(const struct rw_trial *trial, size_t member, size_t sl
                         rw_peers_others(peers, RW_CORE_LOOP, member, slice);
     double work_ratio =
         rw_peers_own(peers, work, member, slice) / rw_peers_others(peers, work, member, slice);
-    if (isnan(loop_ratio) || !(work_ratio > SLOWER))
+    if (isnan(loop_ratio) || !(work_ratio > 0 && isfinite(work_ratio)))
         return;
-    sums[RW_SUM_TIMED_STEPS] = (double)peers->slices[slice].steps;
-    sums[RW_SUM_SLOW_CORE_STEPS] =
-        rw_core_may_explain(loop_ratio, work_ratio) ? sums[RW_SUM_TIMED_STEPS] : 0;
+    double steps = (double)peers->slices[slice].steps;
+    sums[RW_SUM_LOOP_RATIO] = steps * log(loop_ratio);
+    sums[RW_SUM_WORK_RATIO] = steps * log(work_ratio);
+    if (work_ratio > SLOWER) {
+        sums[RW_SUM_TIMED_STEPS] = steps;
+        sums[RW_SUM_SLOW_CORE_STEPS] = rw_core_may_explain(loop_ratio, work_ratio) ? steps : 0;
+    }
 }
 
 void rw_record_excess(const struct rw_trial *trial, size_t member, struct rw_stretch stretch)

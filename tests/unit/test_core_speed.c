@@ -20,6 +20,7 @@ struct job {
     int steps;
     struct spell spells[2];
     double more_work; /* of rank 1, as a share */
+    double varies;    /* the deviation of all work, on top of the usual */
     bool in_region;   /* the work is one, and sleep follows it */
     bool staged;      /* each rank waits for the one before it */
     bool untimed;     /* as in a journal from before cores were timed */
@@ -61,7 +62,7 @@ static struct sim *run(struct job job)
                 sim_receive(sim, sim_send(sim, rank - 1, rank), 0.05);
             if (job.in_region)
                 sim_region(sim, rank, RW_NAME_FORWARD, "forward", ms, 0.02);
-            sim_work(sim, rank, job.in_region ? STEP_MS : ms, 0.02);
+            sim_work(sim, rank, job.in_region ? STEP_MS : ms, 0.02 + job.varies);
         }
         sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1024, 0.05);
         job.step_ends_ms[step] = sim->ranks[0].now_ms;
@@ -104,6 +105,7 @@ static void a_spell_on_a_slower_core_is_told_and_not_blamed(void **state)
     assert_excused((struct job){2, 2, 200, .spells = {{1, 60, 140, 1.6}}}, 1);
     assert_excused((struct job){4, 1, 150, .spells = {{1, 0, 150, 1.2}}}, 1);
     assert_excused((struct job){2, 2, 150, .spells = {{1, 0, 150, 2}}, .in_region = true}, 1);
+    assert_excused((struct job){2, 2, 150, .spells = {{1, 0, 150, 1.9}}, .varies = 0.3}, 1);
     assert_excused((struct job){2, 2, 200, .spells = {{1, 0, 80, 2}, {0, 120, 200, 2}}}, 2);
 }
 

@@ -228,6 +228,24 @@ static void steps_that_vary_on_all_ranks_alike_are_no_imbalance(void **state)
     assert_no_finding(grid);
 }
 
+static void on_shared_cores_short_steps_are_not_compared_one_by_one(void **state)
+{
+    (void)state;
+    for (int ms = 5; ms <= 30; ms += 25) {
+        struct sim *sim = sim_create(4, SEED);
+        for (int step = 0; step < 6000 / ms; step++) {
+            for (int rank = 0; rank < sim->size; rank++) {
+                sim->ranks[rank].running = sim->ranks[rank].queued = 0.5;
+                sim->ranks[rank].work_on_cpu = 0.5;
+                sim_work(sim, rank, ms, 0.4);
+            }
+            sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1024, 0.05);
+        }
+        assert_findings(sim_report(sim), "imbalance", ms == 30);
+        sim_destroy(sim);
+    }
+}
+
 static void pauses_that_move_are_an_imbalance(void **state)
 {
     (void)state;
@@ -426,6 +444,7 @@ int main(void)
         cmocka_unit_test(a_slow_majority_is_named_only_by_its_own_past),
         cmocka_unit_test(uneven_work_names_no_rank),
         cmocka_unit_test(steps_that_vary_on_all_ranks_alike_are_no_imbalance),
+        cmocka_unit_test(on_shared_cores_short_steps_are_not_compared_one_by_one),
         cmocka_unit_test(pauses_that_move_are_an_imbalance),
         cmocka_unit_test(checkpoints_and_the_tail_of_the_noise_are_no_pauses),
         cmocka_unit_test(one_long_pause_is_no_imbalance),
