@@ -51,6 +51,9 @@ static const double paused[] = {0.029, 0.1};
  * of their work. */
 #define TURNS_NS 12e6
 
+/* Times the usual wait for a core and that logarithm. Exponential waits have 1 in the mean. */
+#define LONGEST_WAIT 1.5
+
 #define STAGE_SCORE 5.0
 
 /* The ranks of one role that are no stragglers. */
@@ -118,12 +121,14 @@ static void note_slice(struct look *look, const struct role *role, size_t slice,
         role->measure == RW_WORK ? 0 : rw_slice_ns(&look->slices[slice]);
 }
 
-/* Whether waiting for a core may be all that makes the trial's cost. It strikes ranks at random. */
+/* Whether waiting for a core may be all that makes the trial's cost. It strikes ranks at random,
+ * and the longest of their waits grows with the logarithm of their number. */
 static bool may_be_preemption(const struct look *look, const struct role *role)
 {
+    double usual_ns =
+        rw_typical_share(&role->peers, RW_WORK_QUEUED) * rw_peers_length_ns(&role->peers);
     return role->measure == RW_WORK &&
-           rw_typical_share(&role->peers, RW_WORK_QUEUED) * rw_peers_length_ns(&role->peers) >=
-               look->trial.cost_ns;
+           LONGEST_WAIT * log((double)role->peers.count) * usual_ns >= look->trial.cost_ns;
 }
 
 /* Returns whether the trial is the worst of its kind so far. */

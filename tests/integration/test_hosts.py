@@ -156,7 +156,7 @@ def test_a_host_without_the_install_runs_its_ranks_with_one_warning(out, make_ho
     (warning,) = done.warnings
     assert "ranks 0-1,4-5" in warning
     assert str(PREFIX) in warning
-    assert done.report["verdict"] == "insufficient_data"
+    assert done.gap("missing_ranks")["limits_verdict"]
 
 
 def test_a_firewalled_host_runs_its_ranks_with_one_warning(out, make_hosts):

@@ -300,6 +300,24 @@ static void long_steps_keep_their_samples(void **state)
     destroy(sim);
 }
 
+static void late_wake_ups_on_a_busy_host_are_no_uneven_work(void **state)
+{
+    (void)state;
+    for (int queued = 0; queued < 2; queued++) {
+        struct sim *sim = create(6);
+        for (int step = 0; step < 200; step++) {
+            for (int rank = 0; rank < sim->size; rank++) {
+                sim_spend(sim, rank, SIM_SLEEPING, 10);
+                sim_spend(sim, rank, queued ? SIM_QUEUED : SIM_SLEEPING,
+                          -3 * log(1 - random_uniform(&sim->random)));
+            }
+            sim_collective(sim, SIM_WORLD, RW_OP_ALLREDUCE, 1024, 0.05);
+        }
+        assert_findings(sim_report(sim), "imbalance", !queued);
+        destroy(sim);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -316,6 +334,7 @@ int main(void)
         cmocka_unit_test(the_report_has_what_was_sampled_and_no_more),
         cmocka_unit_test(wild_samples_change_no_culprit),
         cmocka_unit_test(long_steps_keep_their_samples),
+        cmocka_unit_test(late_wake_ups_on_a_busy_host_are_no_uneven_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
