@@ -9,12 +9,30 @@
 
 #define MOST_REGIONS 32
 
-/* The rank stood still from its last event until the hang was last seen. Empty if not shown. */
+/* The rank stood still from its last event until the hang was last seen. Empty if not shown. Its
+ * last event can be later still: ending a job wakes a stopped rank. */
 static struct rw_extent standstill_of(const struct rw_scene_rank *rank, struct rw_extent hang)
 {
-    int64_t begin_ns = rank->moved_ns ? rw_min(rank->moved_ns, hang.end_ns) : hang.begin_ns;
+    int64_t begin_ns =
+        rank->moved_ns && rank->moved_ns < hang.end_ns ? rank->moved_ns : hang.begin_ns;
     return (struct rw_extent){rw_max(begin_ns, rank->shown.begin_ns),
                               rw_min(hang.end_ns, rank->shown.end_ns)};
+}
+
+/* Widens `extent` to the rank's calls that were in flight in the hang. Returns whether any was. */
+static bool cover_calls(const struct rw_scene_rank *rank, struct rw_extent hang,
+                        struct rw_extent *extent)
+{
+    bool in_call = false;
+    for (size_t i = 0; i < rank->in_flight.count; i++) {
+        struct rw_extent call = rank->in_flight.items[i]->aligned;
+        if (call.begin_ns >= hang.end_ns)
+            continue;
+        in_call = true;
+        extent->begin_ns = rw_min(extent->begin_ns, call.begin_ns);
+        extent->end_ns = rw_max(extent->end_ns, call.end_ns);
+    }
+    return in_call;
 }
 
 static struct rw_bar *add_bar(struct rw_trace *trace, struct rw_scene_rank *rank,
@@ -39,10 +57,10 @@ static void draw_wait(struct rw_trace *trace, uint32_t attempt, const Rw__HangWa
     for (size_t i = 0; i < waiters.ranks.count; i++) {
         for (uint64_t at = waiters.ranks.items[i].first; at <= waiters.ranks.items[i].last; at++) {
             struct rw_scene_rank *rank = rw_scene_rank_of(trace, attempt, (int32_t)at);
-            if (!rank || rank->in_flight.count)
+            if (!rank)
                 continue;
             struct rw_extent extent = standstill_of(rank, hang);
-            if (extent.begin_ns >= extent.end_ns)
+            if (extent.begin_ns >= extent.end_ns || cover_calls(rank, hang, &extent))
                 continue;
             struct rw_bar *bar =
                 add_bar(trace, rank, extent, wait->call, strcspn(wait->call, " "), " (in flight)");
@@ -61,11 +79,7 @@ static void draw_culprit(struct rw_trace *trace, uint32_t attempt, const Rw__Han
     struct rw_extent extent = rank ? standstill_of(rank, hang) : (struct rw_extent){0, 0};
     if (extent.begin_ns >= extent.end_ns)
         return;
-    bool in_call = rank->in_flight.count;
-    for (size_t i = 0; i < rank->in_flight.count; i++) {
-        extent.begin_ns = rw_min(extent.begin_ns, rank->in_flight.items[i]->aligned.begin_ns);
-        extent.end_ns = rw_max(extent.end_ns, rank->in_flight.items[i]->aligned.end_ns);
-    }
+    bool in_call = cover_calls(rank, hang, &extent);
     const char *region = culprit->region;
     for (uint32_t depth = 0; region && depth < MOST_REGIONS; depth++) {
         const char *next = strstr(region, " > ");

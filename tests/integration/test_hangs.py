@@ -72,6 +72,13 @@ def test_abort_reports_a_stopped_rank_and_leaves_no_process(out):
     assert replayed == (out / "report.json").read_text()
 
 
+def test_a_stopped_rank_that_the_abort_wakes_is_still_drawn(out):
+    deaf = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh"]
+    done = run(out, [*mpirun(3), *deaf, *program("stop", [1], pattern="halo")], ABORT)
+    assert the_one(done, "hang", "stopped", [1])["hang"]["aborted"]
+    assert timeline(out).named("stopped (holds up the job)", "rank 1", "in flight")
+
+
 def test_a_hang_that_clears_is_told_twice_and_is_not_critical(out):
     done = run_mpi(out, 2, "sleep", [0], ABORT[:2], pause_ms=2500, pattern="polled")
     finding = the_one(done, "hang", "absent", [0])
