@@ -19,6 +19,7 @@ from product import (
     call,
     mpirun,
     run,
+    signal_all,
     wait_until,
     workload,
 )
@@ -229,8 +230,7 @@ def test_a_hang_is_told_on_time_while_ranks_spin_on_every_core(out):
 def test_a_job_that_is_stopped_as_a_whole_has_no_death(out, target):
     with Started(out, [*mpirun(3), *workload(steps=3000, announce_step=12)]) as started:
         started.await_output("at step 12")
-        for pid in started.descendants(target):
-            os.kill(pid, signal.SIGTERM)
+        signal_all(started.descendants(target), signal.SIGTERM)
         assert endings(started.finish()) == []
 
 
@@ -241,8 +241,7 @@ def test_a_job_that_is_suspended_as_a_whole_does_not_hang(out):
         started.await_output("at step 12")
         pids = started.descendants()
         for number in (signal.SIGSTOP, signal.SIGCONT):
-            for pid in pids:
-                os.kill(pid, number)
+            signal_all(pids, number)
             time.sleep(3 * (number == signal.SIGSTOP))
         done = started.finish()
     assert (done.status, endings(done)) == (0, [])

@@ -19,6 +19,7 @@ from product import (
     Started,
     assert_all_end,
     call,
+    gap_kinds,
     mpirun,
     result_line,
     run,
@@ -138,7 +139,8 @@ def test_two_jobs_on_one_host_stay_apart_and_leave_nothing(out):
         for started, ranks in ((first, 2), (second, 3)):
             done = started.finish()
             assert (done.status, len(done.report["ranks"])) == (0, ranks)
-            assert done.report["gaps"] == []
+            # Other tests share the cores, so the ranks' pace may be uneven.
+            assert gap_kinds(done.report) <= {"uneven", "core_speed"}
     assert_all_end(pids)
 
 

@@ -21,6 +21,7 @@ from product import (
     mpirun,
     result_line,
     run,
+    signal_all,
     wait_until,
     workload,
 )
@@ -100,8 +101,7 @@ def test_a_job_outlives_its_run_and_a_silent_job_is_ended(out):
         Path("stop").unlink()
         with Started(out, [*mpirun(2), *ENDLESS], serve.options) as started:
             wait_until(lambda: [job.get("ranks") for job in serve.jobs] == [2, 2], 0.1)
-            for pid in started.descendants():
-                os.kill(pid, signal.SIGSTOP)
+            signal_all(started.descendants(), signal.SIGSTOP)
         serve.await_reports(2)
         wait_until(lambda: sorted(job["state"] for job in serve.jobs) == ["finished", "lost"])
 

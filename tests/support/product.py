@@ -2,8 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,8 +114,7 @@ class Started:
 
     def __exit__(self, *_):
         if self.process.poll() is None:
-            for pid in [*self.descendants(), self.process.pid]:
-                os.kill(pid, 9)
+            signal_all([*self.descendants(), self.process.pid], signal.SIGKILL)
             self.process.wait()
 
     def await_output(self, text):
@@ -141,6 +142,13 @@ def processes():
             continue
         if not tail.startswith("Z"):
             yield int(path.parent.name), int(tail.split()[1]), head.partition(" (")[2]
+
+
+def signal_all(pids, number):
+    """Some may have ended since they were listed."""
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def wait_until(condition, every_s=0.02, within_s=TIMEOUT_S / 2):

@@ -23,6 +23,7 @@ from product import (
     mpirun,
     processes,
     result_line,
+    signal_all,
     wait_until,
 )
 
@@ -80,9 +81,7 @@ def frozen(*pids):
     try:
         yield
     finally:
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGCONT)
+        signal_all(pids, signal.SIGCONT)
 
 
 class Trial(Started):
