@@ -76,9 +76,11 @@ struct edge {
 
 typedef RW_VECTOR(struct edge) edge_list;
 
+/* A rate above the limit of the sender's own queue is that of a burst. */
 static double rate_of(const struct rw_flow *flow)
 {
-    return flow->to ? rw_recent_quantile(&flow->rates, FEWEST_SAMPLES, RATE_QUANTILE) : NAN;
+    double rate = flow->to ? rw_recent_quantile(&flow->rates, FEWEST_SAMPLES, RATE_QUANTILE) : NAN;
+    return flow->from->limit > 0 && rate > flow->from->limit ? flow->from->limit : rate;
 }
 
 static const struct rw_flow *main_flow(const struct rw_net_host *host)

@@ -214,7 +214,8 @@ static void add_flows(struct net_job *job, int host, double steps, int step, Rw_
         Rw__FlowSample flow = RW__FLOW_SAMPLE__INIT;
         flow.peer = 1000 + sender->peers[i];
         flow.bytes = (uint64_t)(steps * sender->bytes[i]);
-        double told = job->stale && i == 1 ? job->state->rate : rate;
+        double told =
+            (job->stale && i == 1) || (job->bursts && host != 1) ? job->state->rate : rate;
         flow.delivery_bytes = (uint64_t)(1e3 * told * jitter(job, 4 * job->noise));
         flow.segments = flow.bytes / 1448;
         /* Acknowledgements that the receiver puts off count as busy time too. */

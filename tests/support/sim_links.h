@@ -46,6 +46,7 @@ struct net_job {
     enum net_medium medium;
     bool separate;     /* the agents have a network of their own */
     bool stale;        /* each host's flow to its second peer keeps the rate of a sound link */
+    bool bursts;       /* so do all flows but host 1's */
     bool crowded;      /* the slow host's ranks lack cores */
     double noise;      /* of work, transfers and samples; one in fifty is five times as far out */
     double late_ms;    /* more work on rank 1 */

@@ -227,6 +227,7 @@ static void equally_slow_links_name_nobody(void **state)
     (void)state;
     for (enum net_fault fault = NET_LIMIT; fault < NET_FAULTS; fault++)
         assert_none((struct net_job){.fault = fault, .host = NET_ALL_HOSTS}, true);
+    assert_none((struct net_job){.bursts = true, .fault = NET_LIMIT, .host = NET_ALL_HOSTS}, true);
     assert_none((struct net_job){.medium = NET_UNSAMPLED, .fault = NET_LIMIT, .host = 1}, true);
 }
 
