@@ -26,6 +26,7 @@ struct rw_inquiry {
     size_t rank_count;
     bool by_cpu;   /* the excess is CPU time, on cores that the ranks share */
     bool slowdown; /* normal is their own past */
+    bool not_core; /* the excess does not follow the core's speed */
 };
 
 struct rw_cause {

@@ -134,7 +134,7 @@ static void explain_compute(struct speech *speech, enum rw_outlay part)
     if (part == RW_PART_HELPERS) {
         ADD(speech, "The extra time goes to computing in %s other threads: %s.", speech->whose,
             compare(speech, RW_HELPERS, say_ns, "of CPU time a step"));
-    } else if (loop - 1 >= SLOWER_CORE * (work - 1) && work > 1) {
+    } else if (loop - 1 >= SLOWER_CORE * (work - 1) && work > 1 && !speech->inquiry->not_core) {
         ADD(speech, "%s the extra time computing on %s a fixed loop %.0f%% slower than %s.",
             subject, many ? "slower cores, which run" : "a slower core, which runs",
             100 * (loop - 1), all ? "before" : "the peers' cores");

@@ -16,9 +16,16 @@
 /* Of the slow steps in which the cores were timed: so many must be slow on a sound core. */
 #define UNEXPLAINED 0.25
 
-/* Work that varies from step to step often outdoes its core. Then half of those steps are enough,
- * if in the mean the core has this share of the work's slowdown. */
-#define IN_THE_MEAN 0.75
+/* Work often outdoes its core in single steps. Then fewer of those steps are enough, if in the mean
+ * it loses no more than this multiple of what the loop does, and this much more; as logarithms. */
+#define MOST_STEPS 0.6
+#define IN_THE_MEAN 1.35
+#define IN_THE_MEAN_MORE 0.15
+
+/* Where the loop's ratio deviates by this much from step to step, that of work which depends on the
+ * core deviates by at least this share of it. */
+#define SWINGS 0.1
+#define FOLLOWS 0.25
 
 /* Of the peers' work: a busy twin thread halves a core's speed. */
 #define CORES_DIFFER 1.0
@@ -46,12 +53,32 @@ double rw_core_loop_ns(const struct rw_peers *peers)
     return count > 0 ? sum_ns / count : NAN;
 }
 
+static double deviation(double sum, double squares, double count)
+{
+    return sqrt(fmax(0, squares / count - (sum / count) * (sum / count)));
+}
+
+bool rw_ignores_its_core(const struct rw_span *span)
+{
+    const double *sums = span->sums;
+    double timed = sums[RW_SUM_TIMED_STEPS];
+    if (!(timed > 0))
+        return false;
+    double swing = deviation(sums[RW_SUM_LOOP_RATIO], sums[RW_SUM_LOOP_SQUARES], timed);
+    return swing >= SWINGS &&
+           deviation(sums[RW_SUM_WORK_RATIO], sums[RW_SUM_WORK_SQUARES], timed) < FOLLOWS * swing;
+}
+
 bool rw_core_was_slower(const struct rw_span *span)
 {
-    double steps = span->sums[RW_SUM_TIMED_STEPS], slow = span->sums[RW_SUM_SLOW_CORE_STEPS];
-    return slow > (1 - UNEXPLAINED) * steps ||
-           (2 * slow > steps &&
-            span->sums[RW_SUM_LOOP_RATIO] >= IN_THE_MEAN * (span->sums[RW_SUM_WORK_RATIO]));
+    if (rw_ignores_its_core(span))
+        return false;
+    const double *sums = span->sums;
+    double slower = sums[RW_SUM_SLOWER_STEPS], explained = sums[RW_SUM_SLOW_CORE_STEPS];
+    return explained > (1 - UNEXPLAINED) * slower ||
+           (explained > MOST_STEPS * slower &&
+            sums[RW_SUM_WORK_RATIO] <= IN_THE_MEAN * sums[RW_SUM_LOOP_RATIO] +
+                                           IN_THE_MEAN_MORE * sums[RW_SUM_TIMED_STEPS]);
 }
 
 /* Whether a peer on its host is faster at all parts of the same work. The loop does not feel a

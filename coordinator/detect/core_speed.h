@@ -12,6 +12,9 @@ bool rw_core_may_explain(double loop_ratio, double work_ratio);
 /* The ranks' mean time for the loop, or NaN. */
 double rw_core_loop_ns(const struct rw_peers *peers);
 
+/* Whether a suspect's excess stayed the same while its core's speed swung. */
+bool rw_ignores_its_core(const struct rw_span *span);
+
 /* Whether its core was seen to be behind most of a suspect's span. */
 bool rw_core_was_slower(const struct rw_span *span);
 

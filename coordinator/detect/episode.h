@@ -8,7 +8,7 @@
 #include "draft.h"
 #include "slice.h"
 
-#define RW_EPISODE_SUMS 24
+#define RW_EPISODE_SUMS 25
 
 struct rw_span {
     uint64_t first_slice;

@@ -230,8 +230,8 @@ void rw_past_report_stragglers(const struct rw_past *past, const struct rw_price
     if (!rw_past_has_risen(past) || any(named, attempt->world_size))
         return;
     struct rise rise = measure_rise(past, attempt, named);
-    struct rw_inquiry inquiry = {attempt,          &rise.evidence, rise.risen.items,
-                                 rise.risen.count, false,          true};
+    struct rw_inquiry inquiry = {attempt, &rise.evidence, rise.risen.items, rise.risen.count, false,
+                                 true,    false};
     Rw__Finding *finding = NULL;
     struct rw_cause cause;
     if (is_work(&rise, past) && (double)rise.flat > FEW * (double)rise.known &&
@@ -312,8 +312,8 @@ void rw_past_report_slowdown(const struct rw_past *past, const struct rw_pricer 
     if (!rw_past_has_risen(past))
         return;
     struct rise rise = measure_rise(past, attempt, named);
-    struct rw_inquiry inquiry = {attempt,          &rise.evidence, rise.risen.items,
-                                 rise.risen.count, false,          true};
+    struct rw_inquiry inquiry = {attempt, &rise.evidence, rise.risen.items, rise.risen.count, false,
+                                 true,    false};
     bool all = (double)rise.flat <= FEW * (double)rise.known,
          stragglers = any(named, attempt->world_size), doubtful = true;
     bool uneven = has_imbalance(

@@ -29,10 +29,13 @@ enum rw_straggler_sum {
     RW_SUM_CYCLES,
     RW_SUM_PEER_CYCLES,
     RW_SUM_THROTTLED,
-    RW_SUM_TIMED_STEPS, /* steps in which it was slower, and its core and its peers' were timed */
-    RW_SUM_SLOW_CORE_STEPS, /* those in which its core may explain that */
+    RW_SUM_TIMED_STEPS,     /* steps in which its core and its peers' were timed */
+    RW_SUM_SLOWER_STEPS,    /* those in which it was slower */
+    RW_SUM_SLOW_CORE_STEPS, /* and in which its core may explain that */
     RW_SUM_LOOP_RATIO, /* the logarithm of its core's time for the loop over its peers', by step */
+    RW_SUM_LOOP_SQUARES,
     RW_SUM_WORK_RATIO, /* and the same for its work */
+    RW_SUM_WORK_SQUARES,
 };
 
 /* Why a rank that the others wait for is not blamed. */

@@ -187,9 +187,10 @@ static struct diagnosis diagnose(const struct rw_docket *docket, const struct rw
     const struct rw_suspect *suspect = &docket->state->suspects[rank->rank];
     const struct rw_span *span = rw_episodes_told(&suspect->episodes, &attempt->window);
     bool by_cpu = 2 * span->sums[RW_SUM_CPU_STEPS] > (double)span->steps;
-    struct diagnosis found = {{attempt, &suspect->evidence, &rank->rank, 1, by_cpu, false},
-                              rw_locate(&suspect->locator, &attempt->profile),
-                              .load = load_ratio(docket, rank)};
+    struct diagnosis found = {
+        {attempt, &suspect->evidence, &rank->rank, 1, by_cpu, false, rw_ignores_its_core(span)},
+        rw_locate(&suspect->locator, &attempt->profile),
+        .load = load_ratio(docket, rank)};
     found.pause = find_pause(span, &found.place);
     found.cause = found.pause ? *found.pause : rw_find_cause(&found.inquiry, docket->draft);
     found.on_gpu = rw_gpu_cause(span, found.pause || found.cause.of_host);

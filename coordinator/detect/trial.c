@@ -95,10 +95,13 @@ static void add_core_sums(const struct rw_trial *trial, size_t member, size_t sl
     if (isnan(loop_ratio) || !(work_ratio > 0 && isfinite(work_ratio)))
         return;
     double steps = (double)peers->slices[slice].steps;
+    sums[RW_SUM_TIMED_STEPS] = steps;
     sums[RW_SUM_LOOP_RATIO] = steps * log(loop_ratio);
+    sums[RW_SUM_LOOP_SQUARES] = sums[RW_SUM_LOOP_RATIO] * log(loop_ratio);
     sums[RW_SUM_WORK_RATIO] = steps * log(work_ratio);
+    sums[RW_SUM_WORK_SQUARES] = sums[RW_SUM_WORK_RATIO] * log(work_ratio);
     if (work_ratio > SLOWER) {
-        sums[RW_SUM_TIMED_STEPS] = steps;
+        sums[RW_SUM_SLOWER_STEPS] = steps;
         sums[RW_SUM_SLOW_CORE_STEPS] = rw_core_may_explain(loop_ratio, work_ratio) ? steps : 0;
     }
 }

@@ -21,6 +21,7 @@ struct job {
     struct spell spells[2];
     double more_work; /* of rank 1, as a share */
     double varies;    /* the deviation of all work, on top of the usual */
+    double outdoes;   /* the work loses what the loop does to the power of one more than this */
     bool in_region;   /* the work is one, and sleep follows it */
     bool staged;      /* each rank waits for the one before it */
     bool untimed;     /* as in a journal from before cores were timed */
@@ -56,7 +57,8 @@ static struct sim *run(struct job job)
     job.step_ends_ms = rw_calloc(job.steps, sizeof(double));
     for (int step = 0; step < job.steps; step++) {
         for (int rank = 0; rank < job.size; rank++) {
-            double ms = STEP_MS * core_of(&job, rank, step) * (1 + (rank == 1) * job.more_work);
+            double ms = STEP_MS * pow(core_of(&job, rank, step), 1 + job.outdoes) *
+                        (1 + (rank == 1) * job.more_work);
             sim->ranks[rank].running = 1;
             if (job.staged && rank > 0)
                 sim_receive(sim, sim_send(sim, rank - 1, rank), 0.05);
@@ -107,6 +109,23 @@ static void a_spell_on_a_slower_core_is_told_and_not_blamed(void **state)
     assert_excused((struct job){2, 2, 150, .spells = {{1, 0, 150, 2}}, .in_region = true}, 1);
     assert_excused((struct job){2, 2, 150, .spells = {{1, 0, 150, 1.9}}, .varies = 0.3}, 1);
     assert_excused((struct job){2, 2, 200, .spells = {{1, 0, 80, 2}, {0, 120, 200, 2}}}, 2);
+}
+
+static void work_that_loses_more_than_the_loop_is_still_spared(void **state)
+{
+    (void)state;
+    assert_excused(
+        (struct job){2, 2, 150, .spells = {{1, 0, 150, 1.2}}, .outdoes = 0.6, .varies = 0.18}, 1);
+}
+
+static void an_excess_that_ignores_its_cores_swings_is_blamed(void **state)
+{
+    (void)state;
+    struct job job = {2, 2, 150, .spells = {{1, 0, 70, 1.8}, {1, 70, 150, 1.2}}};
+    assert_excused(job, 1);
+    job.outdoes = -1;
+    job.more_work = 0.2;
+    assert_blamed(job, "more to do");
 }
 
 static void a_core_that_stays_slow_is_named_as_the_reason(void **state)
@@ -174,6 +193,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_spell_on_a_slower_core_is_told_and_not_blamed),
+        cmocka_unit_test(work_that_loses_more_than_the_loop_is_still_spared),
+        cmocka_unit_test(an_excess_that_ignores_its_cores_swings_is_blamed),
         cmocka_unit_test(a_core_that_stays_slow_is_named_as_the_reason),
         cmocka_unit_test(cores_that_are_slow_in_turn_for_long_blame_nobody),
         cmocka_unit_test(more_work_is_blamed_through_any_spell),
