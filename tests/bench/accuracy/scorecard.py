@@ -19,8 +19,8 @@ sys.path.insert(0, str(HERE.parents[1] / "support"))
 
 from product import BUILD  # noqa: E402
 
-# Thresholds are tuned on seeds below 1,000.
-FIRST_UNSEEN_SEED = 100_000
+# Rules are tuned on lower seeds.
+FIRST_UNSEEN_SEED = 400_000
 MAX_PRICE_ERROR = 0.05
 
 LOOPBACK = {
