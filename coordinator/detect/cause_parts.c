@@ -23,6 +23,9 @@
 #define FEW_FOR_READS 20
 #define FEW_FOR_WRITES 5
 
+/* Glances see only a small part of waits that are shorter, as for a fast disk. */
+#define BRIEF_WAIT_NS 2e5
+
 /* A step: a thread that sleeps more rarely loses its time against its will. */
 #define NEVER_SLEEPS 0.05
 
@@ -116,8 +119,9 @@ static double stalled_ns(const struct split *split, double off_ns)
 
     double noise_ns = sqrt(glance_ns * normal_ns);
     int few = split->more[RW_FETCHED] > split->more[RW_STORED] ? FEW_FOR_READS : FEW_FOR_WRITES;
-    bool refuted =
-        off_ns >= few * glance_ns && off_ns >= 4 * noise_ns && seen_ns < off_ns / 8 + noise_ns;
+    bool brief = off_ns < BRIEF_WAIT_NS * split->more[RW_SLEPT];
+    bool refuted = !brief && off_ns >= few * glance_ns && off_ns >= 4 * noise_ns &&
+                   seen_ns < off_ns / 8 + noise_ns;
     if (may_have_stalled(split, off_ns) && !refuted)
         return off_ns;
     /* Where normal ranks hardly stall, a few glances cannot be chance. */

@@ -16,8 +16,9 @@ enum sim_doing {
     SIM_HELPERS_QUEUED, /* and while they wait for a core */
     SIM_READING,        /* these three wait for storage */
     SIM_SYNCING,
-    SIM_SLOW_DISK, /* with no more data */
-    SIM_COPYING,   /* from the page cache into a new buffer */
+    SIM_SLOW_DISK,  /* with no more data */
+    SIM_QUICK_DISK, /* syncs, in waits that are too short for glances */
+    SIM_COPYING,    /* from the page cache into a new buffer */
     SIM_FAULTING,
     SIM_PAGING,
     SIM_RECLAIMING,

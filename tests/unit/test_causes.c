@@ -139,6 +139,18 @@ static void a_few_glances_are_enough_beside_the_bytes(void **state)
     destroy(sim);
 }
 
+static void waits_too_short_for_glances_are_told_by_the_bytes(void **state)
+{
+    (void)state;
+    for (int waits = 0; waits < 2; waits++) {
+        struct sim *sim = create(4);
+        assert_string_equal(
+            straggler(sim, SIM_SLEEPING, waits ? SIM_QUICK_DISK : SIM_LOGGING)->cause,
+            waits ? "io" : "blocked");
+        destroy(sim);
+    }
+}
+
 static void threads_that_lack_cores_count_only_if_they_do_the_work(void **state)
 {
     (void)state;
@@ -325,6 +337,7 @@ int main(void)
         cmocka_unit_test(what_all_ranks_do_is_no_cause),
         cmocka_unit_test(a_slowdown_of_all_ranks_has_a_cause_too),
         cmocka_unit_test(a_few_glances_are_enough_beside_the_bytes),
+        cmocka_unit_test(waits_too_short_for_glances_are_told_by_the_bytes),
         cmocka_unit_test(threads_that_lack_cores_count_only_if_they_do_the_work),
         cmocka_unit_test(the_process_on_its_core_is_named_in_printable_words),
         cmocka_unit_test(counters_show_a_slow_clock),
