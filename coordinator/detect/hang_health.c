@@ -93,7 +93,8 @@ void rw_track_health(struct rw_tracker *tracker, struct rw_track *track,
 {
     const Rw__Process *process = arrival->process;
     bool was_stopped = rw_track_stopped(track);
-    if (moved && !track->end.placed_ns && !process->ending)
+    /* A rank's last calls may be those of its exit, but not if a signal ended it. */
+    if (moved && !track->end.placed_ns && (!process->ending || process->ending->signal))
         rw_track_forget_vitals(track);
     if (process->vitals)
         take_vitals(track, process->vitals, process->ended || process->ending);

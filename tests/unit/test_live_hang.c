@@ -297,6 +297,26 @@ static void the_first_to_die_is_named_though_the_rest_follow_at_once(void **stat
     assert_says(assert_finding(end_job(41), "rank_died", 1 << 5)->description, "SIGSEGV");
 }
 
+static void a_crash_just_after_a_pause_is_not_placed_in_the_pause(void **state)
+{
+    for (int pause_ms = 1400; pause_ms < 1600; pause_ms += 50) {
+        if (pause_ms > 1400)
+            end(state);
+        begin(TIMEOUT_MS, 0, STEPS);
+        struct sim_fate *fate = sim_stall(sim, 5, 'S');
+        fate->stuck = false;
+        fate->frame = "train.py:7 in load";
+        sim_work(sim, 5, pause_ms, 0);
+        fate->until_ms = sim->ranks[5].now_ms;
+        play(0, 1);
+        fate->stuck = true;
+        fate->end_ms = sim_latest_ms(sim) + 10;
+        fate->signal = SIGSEGV;
+        const Rw__Finding *finding = assert_finding(end_job(11), "rank_died", 1 << 5);
+        assert_null(strstr(finding->description, "train.py"));
+    }
+}
+
 static void a_death_needs_neither_its_own_status_nor_the_jobs(void **state)
 {
     (void)state;
@@ -399,6 +419,7 @@ int main(void)
         TEST(a_mismatch_that_passes_names_the_minority),
         TEST(a_mismatch_that_passed_does_not_hide_a_later_hang),
         TEST(the_first_to_die_is_named_though_the_rest_follow_at_once),
+        TEST(a_crash_just_after_a_pause_is_not_placed_in_the_pause),
         TEST(a_death_needs_neither_its_own_status_nor_the_jobs),
         TEST(ranks_that_all_just_leave_a_job_with_no_status_have_not_died),
         TEST(a_status_alone_is_no_death_and_is_in_the_summary),
