@@ -81,6 +81,8 @@ def main():
         optimizer.zero_grad()
         model(batch).sum().backward()
         optimizer.step()
+    # PyTorch aborts if the exit overtakes Gloo's thread, which may still want the GIL.
+    time.sleep(0.2)
     dist.destroy_process_group()
 
 

@@ -53,6 +53,7 @@ def main():
             optimizer.zero_grad()
             model(torch.randn(1024, 128)).square().mean().backward()
             optimizer.step()
+    dist.barrier()
     dist.destroy_process_group()
 
 
