@@ -1,5 +1,6 @@
 #include "core_speed.h"
 
+#include "stats.h"
 #include "words.h"
 
 #include <math.h>
@@ -53,20 +54,15 @@ double rw_core_loop_ns(const struct rw_peers *peers)
     return count > 0 ? sum_ns / count : NAN;
 }
 
-static double deviation(double sum, double squares, double count)
-{
-    return sqrt(fmax(0, squares / count - (sum / count) * (sum / count)));
-}
-
 bool rw_ignores_its_core(const struct rw_span *span)
 {
     const double *sums = span->sums;
     double timed = sums[RW_SUM_TIMED_STEPS];
     if (!(timed > 0))
         return false;
-    double swing = deviation(sums[RW_SUM_LOOP_RATIO], sums[RW_SUM_LOOP_SQUARES], timed);
-    return swing >= SWINGS &&
-           deviation(sums[RW_SUM_WORK_RATIO], sums[RW_SUM_WORK_SQUARES], timed) < FOLLOWS * swing;
+    double swing = rw_deviation(sums[RW_SUM_LOOP_RATIO], sums[RW_SUM_LOOP_SQUARES], timed);
+    return swing >= SWINGS && rw_deviation(sums[RW_SUM_WORK_RATIO], sums[RW_SUM_WORK_SQUARES],
+                                           timed) < FOLLOWS * swing;
 }
 
 bool rw_core_was_slower(const struct rw_span *span)

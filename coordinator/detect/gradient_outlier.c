@@ -118,7 +118,7 @@ static struct summary summarise(const struct suspect *suspect, size_t length, en
     if (2 * known < (double)length)
         return (struct summary){NAN, 0};
     /* A few samples can be alike by chance, so their deviation is taken to be at least this. */
-    double mean = sum / known, deviation = sqrt(fmax(0.1 * 0.1, squares / known - mean * mean));
+    double mean = sum / known, deviation = fmax(0.1, rw_deviation(sum, squares, known));
     return (struct summary){mean, mean * sqrt(known - 1) / deviation};
 }
 

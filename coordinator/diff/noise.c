@@ -1,5 +1,7 @@
 #include "noise.h"
 
+#include "stats.h"
+
 #include <math.h>
 
 double rw_queued_share(const struct rw_run *run)
@@ -20,7 +22,7 @@ double rw_stretch_of(const struct rw_run *run)
 
 static double deviation_of(struct rw_core_times cores)
 {
-    return sqrt(fmax(0, cores.squares / cores.count - pow(cores.sum / cores.count, 2)));
+    return rw_deviation(cores.sum, cores.squares, cores.count);
 }
 
 /* Cores jump between two speeds, so a median can lie a whole deviation off the mean. */

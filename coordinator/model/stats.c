@@ -61,6 +61,12 @@ double rw_median_of_others(struct rw_middle middle, double own)
     return (lower + upper) / 2;
 }
 
+double rw_deviation(double sum, double squares, double count)
+{
+    double mean = sum / count;
+    return sqrt(fmax(0, squares / count - mean * mean));
+}
+
 int rw_compare_ranks(const void *left, const void *right)
 {
     int32_t a = *(const int32_t *)left, b = *(const int32_t *)right;

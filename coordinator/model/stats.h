@@ -24,6 +24,9 @@ double rw_median_of_others(struct rw_middle middle, double own);
 /* The standard deviation that the median distance from `center` implies. Overwrites the values. */
 double rw_spread(double *values, size_t count, double center);
 
+/* The plain standard deviation of `count` values, from their sum and that of their squares. */
+double rw_deviation(double sum, double squares, double count);
+
 /* Ascending; there may be none. */
 void rw_sort_ranks(int32_t *ranks, size_t count);
 
